@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -47,7 +48,8 @@ id,ordered_at,amount
 
 
 def write_starter(folder: Path) -> list[Path]:
-    return write_new_files(folder, _FILES)
+    name = re.sub(r"[^\w .-]", "_", folder.resolve().name).strip() or "project"
+    return write_new_files(folder, _FILES | {"strata.toml": f'name = "{name}"\n{_FILES["strata.toml"]}'})
 
 
 def write_new_files(folder: Path, texts: Mapping[str, str]) -> list[Path]:

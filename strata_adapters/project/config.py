@@ -18,6 +18,7 @@ CONFIG_FILE = "strata.toml"
 
 _TARGET_KEYS = ("warehouse", "url", "threads", "vars")
 _PROJECT_KEYS: tuple[str, ...] = (
+    "name",
     "dialect",
     "timezone",
     "functions",
@@ -74,6 +75,9 @@ class _Connection:
 class Config:
     """The settings. `variables` and `targets` are as written; `target()` renders the one that is used."""
 
+    #: Whose the receipts are. `is_named` says that the file gives it, and that it is not just the folder's.
+    name: str = ""
+    is_named: bool = False
     dialect: str = "duckdb"
     timezone: str = "UTC"
     functions: frozenset[str] = frozenset()
@@ -111,13 +115,15 @@ def load_config(folder: Path) -> Config:
     """The settings of the project in this folder; the defaults if it has no `strata.toml`."""
     path = folder / CONFIG_FILE
     if not os.path.lexists(path):
-        return Config()
+        return Config(folder.resolve().name)
     settings = _project_settings(parse_settings(path))
     shared = _connection(settings)
     tables = settings["targets"].table("[targets.dev]") if "targets" in settings else {}
     targets = {name: shared.under(_target(table)) for name, table in tables.items()}
     dialect = settings.get("dialect")
     return Config(
+        name=settings["name"].text("analytics") if "name" in settings else folder.resolve().name,
+        is_named="name" in settings,
         dialect=dialect.text("duckdb").lower() if dialect else Config.dialect,
         timezone=_timezone(settings["timezone"]) if "timezone" in settings else Config.timezone,
         functions=_functions(settings["functions"]) if "functions" in settings else frozenset(),

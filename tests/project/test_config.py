@@ -32,7 +32,7 @@ def load(content):
 
 def test_the_file_is_optional(tmp_path):
     config = load_config(tmp_path)
-    assert config == Config() == load("")
+    assert config == Config(config.name) == load("")
     assert (config.dialect, config.timezone, config.target(None), Target().url()) == ("duckdb", "UTC", Target(), None)
 
 
@@ -136,3 +136,9 @@ def test_an_error_never_shows_a_password(line):
         load(line).target(None).url()
     assert "strata.toml:1:" in str(caught.value)
     assert "hunter2" not in f"{caught.value} {caught.value.position!r}"
+
+
+def test_a_project_is_named_by_its_folder_unless_the_file_names_it(tmp_path):
+    assert (load_config(tmp_path).name, load_config(tmp_path).is_named) == (tmp_path.name, False)
+    (tmp_path / "strata.toml").write_text('name = "shop"')
+    assert (load_config(tmp_path).name, load_config(tmp_path).is_named) == ("shop", True)
