@@ -1,29 +1,28 @@
-"""Reads DuckDB's catalog: which tables exist, their columns and their indexes."""
+"""Reads DuckDB's catalog: which tables exist, and their columns."""
 
 from __future__ import annotations
 
 import json
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from strata_adapters.errors import WarehouseError
 from strata_adapters.tables import Column, DataType, Kind, Relation, TableInfo
+from strata_duckdb.attachments import STAMP_PATTERN
 from strata_duckdb.dialect import DIALECT
 from strata_duckdb.session import Session
 
-#: What a table's comment starts with when it is the table's identity.
+#: What an identity starts with.
 STAMP_PREFIX = "strata:"
 #: Catalog, schema and name, in lower case.
 _Place = tuple[str, str, str]
 
-_ENTRIES = """
-SELECT database_name, schema_name, table_name, 'table', comment, contains(sql, 'COLLATE') FROM duckdb_tables()
+_ENTRIES = f"""
+SELECT database_name, schema_name, table_name, 'table', regexp_extract(concat(comment, sql), '{STAMP_PATTERN}'),
+  contains(sql, 'COLLATE') FROM duckdb_tables()
 UNION ALL
 SELECT database_name, schema_name, view_name, 'view', 'strata:' || md5(sql), contains(sql, 'COLLATE')
 FROM duckdb_views() WHERE NOT internal
-UNION ALL
-SELECT database_name, schema_name, table_name, 'index', sql, false FROM duckdb_indexes() WHERE sql IS NOT NULL
 UNION ALL
 SELECT current_database(), '', '', 'home', NULL, false
 """
@@ -41,7 +40,6 @@ class Catalog:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._home = ""
-        self._indexes: dict[_Place, list[str]] = {}
         # Looking for collations costs a statement for each query, so it waits for a sign of one.
         self._collations_seen = False
 
@@ -72,12 +70,6 @@ class Catalog:
             for relation, entry in found.items()
         }
 
-    def indexes(self, table: Relation) -> list[str]:
-        """The statements that made the table's indexes, as they were when the catalog was last read."""
-        if not self._home:
-            self._entries()
-        return self._indexes.get(self._places(table)[0], [])
-
     def _places(self, relation: Relation) -> list[_Place]:
         """Where the name may point, best first: the first of two parts is a schema, or else a catalog."""
         name, schema = relation.name.lower(), (relation.schema or "main").lower()
@@ -87,20 +79,17 @@ class Catalog:
 
     def _entries(self) -> dict[_Place, _Entry]:
         entries = {}
-        indexes = defaultdict(list)
         home = ""
         for catalog, schema, name, kind, text, mentions_collation in self._session.execute(_ENTRIES):
             place = (catalog.lower(), schema.lower(), name.lower())
             if kind == "home":
                 home = place[0]
-            elif kind == "index":
-                indexes[place].append(text)
             else:
                 identity = text if text and text.startswith(STAMP_PREFIX) else None
                 entries[place] = _Entry(Relation(name, schema, catalog), kind == "view", identity, mentions_collation)
                 if mentions_collation:
                     self._collations_seen = True
-        self._home, self._indexes = home, dict(indexes)
+        self._home = home
         return entries
 
     def _view_columns(self, views: Sequence[Relation]) -> dict[Relation, tuple[Column, ...]]:

@@ -20,6 +20,8 @@ READER_WAIT_SECONDS = 60.0
 _HELD_BY_READER = "able to open this database in read-only mode"
 _LOCK_POLL_SECONDS = 0.1
 _MEMORY = ":memory:"
+# A `?` in the file's own name, or right after it. A folder's name may hold one.
+_PARAMETERS = re.compile(r"\?[^/]*$|(\.(duck|d)?db|:memory:)\?", re.IGNORECASE)
 _LOCKED = re.compile(r"Could not set lock|Conflicting lock|used by another process|already open in")
 _HOLDER = re.compile(r"(?:held|open) in\s+(.*?\(PID \d+\))")
 
@@ -31,7 +33,11 @@ def database_path(settings: Settings) -> Path | None:
         raise ProjectError(f"'{settings.url}' names no file", hint="Write duckdb://warehouse.duckdb, for example.")
     if written == _MEMORY:
         return None
-    return (settings.folder / os.path.expanduser(written)).absolute()  # noqa: PTH111  (Path's raises on `~name`)
+    path = (settings.folder / os.path.expanduser(written)).absolute()  # noqa: PTH111  (Path's raises on `~name`)
+    if _PARAMETERS.search(written) and not path.is_file():
+        hint = "Remove the `?` and all after it. Models go in the schema main."
+        raise ProjectError(f"a DuckDB URL takes no parameters: duckdb://{written.partition('?')[0]}?…", hint=hint)
+    return path
 
 
 def open_database(path: Path | None, *, read_only: bool) -> DuckDBPyConnection:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -14,6 +15,7 @@ from strata_adapters.files import FileReader
 from strata_adapters.partitioning import PartitionKey
 from strata_adapters.tables import Column, Relation, TableInfo
 from strata_adapters.warehouse import Row, Settings, Staged, Warehouse
+from strata_duckdb.attachments import Attachments, refusal
 from strata_duckdb.catalog import STAMP_PREFIX, Catalog
 from strata_duckdb.dbt_profile import settings_for
 from strata_duckdb.dialect import DIALECT
@@ -27,11 +29,11 @@ _locking = threading.Lock()
 
 
 class _Publishing(threading.local):
-    """What one thread's open transaction has done, and has left to do."""
+    """What one thread's open transaction has done."""
 
     def __init__(self) -> None:
         self.renamed_stage: Relation | None = None
-        self.lost_indexes: list[str] = []
+        self.replaced: Staged | None = None
 
 
 class DuckDBWarehouse(Warehouse):
@@ -45,6 +47,7 @@ class DuckDBWarehouse(Warehouse):
         super().__init__(settings)
         self._session = Session(settings)
         self._catalog = Catalog(self._session)
+        self._attachments = Attachments(self._session)
         self._large_tables = LargeTables(self._session)
         self._publishing = _Publishing()
         self._surveying = threading.Lock()
@@ -69,10 +72,12 @@ class DuckDBWarehouse(Warehouse):
         return self._catalog.describe(select)
 
     def tables(self, relations: Collection[Relation]) -> dict[Relation, TableInfo]:
+        self._attachments.forget()
         return self._catalog.tables(relations)
 
     def close(self) -> None:
         self._session.close()
+        self._attachments.forget()
         self._unstable = None
 
     def revision(self) -> str | None:
@@ -126,12 +131,13 @@ class DuckDBWarehouse(Warehouse):
         try:
             with super().transaction():
                 yield
-            # An index that no longer fits the table would abort the transaction, so they all wait for the commit.
-            for statement in self._publishing.lost_indexes:
-                with suppress(WarehouseError):
-                    self.execute(statement)
+        except WarehouseError as error:
+            # A new index meets the transaction's own rows only at the commit.
+            if self._publishing.replaced and re.search("Failed to commit: .*constraint", error.message):
+                raise refusal(self._publishing.replaced, error) from None
+            raise
         finally:
-            self._publishing.lost_indexes = []
+            self._publishing.replaced = None
             self._publishing.renamed_stage = None
 
     @contextmanager
@@ -161,13 +167,15 @@ class DuckDBWarehouse(Warehouse):
     def replace_table(self, staged: Staged) -> str:
         target = self.dialect.relation(staged.target)
         stamp = STAMP_PREFIX + os.urandom(12).hex()
-        statements = [
-            f"ALTER TABLE {self.dialect.relation(staged.relation)} RENAME TO {self.dialect.quote(staged.target.name)}",
-            f"COMMENT ON TABLE {target} IS {self.dialect.literal(stamp)}",
-        ]
+        carried = self._attachments.statements(staged, stamp)
         if staged.existing:
-            statements.insert(0, f"DROP {'VIEW' if staged.existing.is_view else 'TABLE'} {target}")
-            self._publishing.lost_indexes += self._catalog.indexes(staged.target)
-        self.execute("; ".join(statements))
-        self._publishing.renamed_stage = staged.relation
+            self.execute(f"DROP {'VIEW' if staged.existing.is_view else 'TABLE'} {target}")
+        self.execute(
+            f"ALTER TABLE {self.dialect.relation(staged.relation)} RENAME TO {self.dialect.quote(staged.target.name)}"
+        )
+        self._publishing.renamed_stage, self._publishing.replaced = staged.relation, staged
+        try:
+            self.execute("; ".join(carried))
+        except WarehouseError as error:
+            raise refusal(staged, error) from None
         return stamp

@@ -44,6 +44,14 @@ def test_paths_are_literal_and_start_at_the_folder(open_warehouse, tmp_path, pat
     assert open_warehouse(tmp_path / path).execute("FROM t") == [(1,)]
 
 
+@pytest.mark.parametrize("path", ["w.duckdb?schema=s", "w?token=hunter2", "w.db?folder=/a/b", ":memory:?threads=1"])
+def test_a_parameter_is_refused(open_warehouse, tmp_path, path):
+    with pytest.raises(ProjectError, match="takes no parameters") as refusal:
+        open_warehouse(path)
+    assert "hunter2" not in str(refusal.value)
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_tilde_is_the_home_folder(open_warehouse, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     open_warehouse("~/w.duckdb").execute("SELECT 1")

@@ -69,13 +69,49 @@ def test_counts_are_exact_after_deletes(warehouse):
     assert warehouse.count_rows([T, Relation("u")]) == {T: 7, Relation("u"): 0}
 
 
-def test_replacing_keeps_views_and_the_indexes_that_still_apply(warehouse):
+def test_replacing_keeps_views_and_the_indexes_whose_columns_remain(warehouse):
     warehouse.materialize("t", "SELECT 1 AS a, 1 AS b, 1 AS c")
     warehouse.execute("CREATE INDEX on_b ON t (b); CREATE UNIQUE INDEX on_c ON t (c); CREATE INDEX on_a ON t (a)")
-    warehouse.execute("CREATE VIEW v AS SELECT a FROM t")
-    warehouse.materialize("t", "SELECT range AS a, 1 AS c FROM range(2)")
+    warehouse.execute("CREATE VIEW v AS SELECT a FROM t; COMMENT ON INDEX on_c IS 'it''s a key'")
+    warehouse.materialize("t", "SELECT range AS a, range AS c FROM range(2)")
     assert warehouse.execute("FROM v") == [(0,), (1,)]
-    assert warehouse.execute("SELECT index_name FROM duckdb_indexes()") == [("on_a",)]
+    indexes = warehouse.execute("SELECT index_name, comment FROM duckdb_indexes() ORDER BY 1")
+    assert indexes == [("on_a", None), ("on_c", "it's a key")]
+
+
+@pytest.mark.parametrize(
+    ("theirs", "select"),
+    [
+        ("CREATE UNIQUE INDEX one ON t (a)", "SELECT 2 AS a, range AS b FROM range(2)"),
+        ("CREATE INDEX pair ON t (a, b)", "SELECT 2 AS a"),
+        ("ALTER TABLE t ADD PRIMARY KEY (a)", "SELECT 2 AS a, range AS b FROM range(2)"),
+        ("ALTER TABLE t ALTER b SET NOT NULL", "SELECT 2 AS a, NULL::INT AS b"),
+        (
+            "CREATE OR REPLACE TABLE t (a INT CHECK (a = 1), b INT); INSERT INTO t VALUES (1, 1)",
+            "SELECT 2 AS a, 2 AS b",
+        ),
+    ],
+)
+def test_an_index_or_a_constraint_that_no_longer_fits_stops_the_rebuild(warehouse, theirs, select):
+    warehouse.materialize("t", "SELECT 1 AS a, 1 AS b")
+    warehouse.execute(theirs)
+    with pytest.raises(WarehouseError, match="does not fit the rebuilt table"):
+        warehouse.materialize("t", select)
+    assert warehouse.execute("FROM t") == [(1, 1)]
+
+
+@pytest.mark.parametrize("select", ["SELECT 2 AS a, 2 AS b", "SELECT 2 AS b"])
+def test_comments_and_defaults_are_kept_and_leave_the_identity(warehouse, select):
+    first = publish(warehouse, T, "SELECT 1 AS a, 1 AS b", None)
+    warehouse.execute(
+        "COMMENT ON TABLE t IS 'ours'; COMMENT ON COLUMN t.b IS 'cents'; ALTER TABLE t ALTER b SET DEFAULT 7"
+    )
+    existing = warehouse.tables([T])[T]
+    assert existing.identity == first
+    assert publish(warehouse, T, select, existing) == warehouse.tables([T])[T].identity != first
+    assert warehouse.execute("SELECT comment[:4] FROM duckdb_tables()") == [("ours",)]
+    of_b = "SELECT comment, column_default FROM duckdb_columns() WHERE table_name = 't' AND column_name = 'b'"
+    assert warehouse.execute(of_b) == [("cents", "7")]
 
 
 def test_a_view_can_be_replaced(warehouse):
