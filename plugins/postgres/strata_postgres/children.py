@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from datetime import date, timedelta
+from functools import partial
 
 from strata_adapters.receipts import digest
-from strata_adapters.tables import TEMPORAL, Column, Kind
+from strata_adapters.tables import TEMPORAL, Column, Kind, Relation
 from strata_adapters.warehouse import Staged, Warehouse
+from strata_postgres.access import make_private, run_all
 from strata_postgres.dialect import DIALECT, MOST_CHILDREN
+from strata_postgres.locking import TableInUse, when_free
 
 _CHILDREN = """
 SELECT p.partrelid, c.relname FROM pg_partitioned_table p
@@ -16,11 +20,11 @@ WHERE p.partrelid = {}::regclass
 """
 
 
-def add_children(warehouse: Warehouse, staged: Staged) -> None:
-    """Make the children that the staged rows call for.
+def add_children(warehouse: Warehouse, staged: Staged, model: str) -> None:
+    """Make the children that the staged rows call for, named after the model and readable only through it.
 
-    PostgreSQL refuses a child whose rows the default one holds. None is ever dropped, so rows go to the default only
-    once no more can be made. A range holds its lower bound and not its upper one.
+    PostgreSQL refuses a child whose rows the default one holds, so rows that once went there stay there. A range holds
+    its lower bound and not its upper one.
 
     https://www.postgresql.org/docs/current/sql-createtable.html
     """
@@ -31,16 +35,23 @@ def add_children(warehouse: Warehouse, staged: Staged) -> None:
     parent, existing = int(listed[0][0]), {name for _, name in listed if name}
     if len(existing) > MOST_CHILDREN:
         return
-    bounds = ["DEFAULT", *_bounds(warehouse, staged, column)]
-    names = {f"{staged.target.name.encode()[:36].decode(errors='ignore')}_{digest([parent, b])}": b for b in bounds}
-    children = [(warehouse.state_relation(name), bound) for name, bound in names.items()]
-    missing = [(child, bound) for child, bound in children if child.name not in existing]
-    for child, bound in missing[: MOST_CHILDREN + 1 - len(existing)]:
-        warehouse.execute(f"CREATE TABLE {DIALECT.relation(child)} PARTITION OF {target} {bound}")
+
+    def child(bound: str) -> Relation:
+        return warehouse.state_relation(f"{model.encode()[:36].decode(errors='ignore')}_{digest([parent, bound])}")
+
+    missing = [b for b in ("DEFAULT", *_bounds(warehouse, staged.relation, column)) if child(b).name not in existing]
+    if missing and "DEFAULT" not in missing:
+        held = _bounds(warehouse, child("DEFAULT"), column)
+        missing = [bound for bound in missing if bound not in held and len(held) <= 2 * MOST_CHILDREN]
+    if new := {child(bound): bound for bound in missing[: MOST_CHILDREN + 1 - len(existing)]}:
+        statements = [f"CREATE TABLE {DIALECT.relation(at)} PARTITION OF {target} {bound}" for at, bound in new.items()]
+        with suppress(TableInUse):  # the default child takes the rows, and needs no lock
+            when_free(warehouse, staged.target, partial(run_all, warehouse, statements))
+            make_private(warehouse, *new)
 
 
-def _bounds(warehouse: Warehouse, staged: Staged, column: Column) -> list[str]:
-    name, stage = DIALECT.quote(column.name), DIALECT.relation(staged.relation)
+def _bounds(warehouse: Warehouse, table: Relation, column: Column) -> list[str]:
+    name, stage = DIALECT.quote(column.name), DIALECT.relation(table)
     most = f"ORDER BY 1 DESC LIMIT {2 * MOST_CHILDREN + 1}"
     if column.type.kind not in TEMPORAL:
         # A bound is stored in a catalog row, so long text is left to the default.

@@ -14,13 +14,15 @@ from strata_adapters.errors import Conflict, ConnectionFailed, ProjectError, War
 from strata_adapters.redaction import remember_secret
 from strata_adapters.warehouse import Settings
 from strata_postgres.dialect import DIALECT
+from strata_postgres.locking import TableInUse
 
 if TYPE_CHECKING:
     from psycopg import Connection
 
 _SCHEMA_PARAMETER = re.compile(r"(?<=[?&])schema=([^&]*)&?")
 _PASSING = re.compile(r"too many clients|is starting up|is shutting down|in recovery mode")
-_CONFLICTS = ("40001", "40P01")
+_KINDS = {"40001": Conflict, "40P01": Conflict, "55P03": TableInUse}
+_UNIQUE_VIOLATION = "23505"
 
 
 def split_url(url: str) -> tuple[str, str | None]:
@@ -30,7 +32,7 @@ def split_url(url: str) -> tuple[str, str | None]:
     return own, unquote(schema[1]) if schema else None
 
 
-def open_connection(url: str, settings: Settings) -> Connection[Any]:
+def open_connection(url: str) -> Connection[Any]:
     """What the URL leaves out comes from libpq's usual places: PG* variables, ~/.pgpass and service files."""
     with needs_driver("psycopg[binary]"):
         import psycopg
@@ -48,20 +50,22 @@ def open_connection(url: str, settings: Settings) -> Connection[Any]:
         "client_encoding": "UTF8",
     }
     try:
-        connection = retrying(
+        return retrying(
             lambda: psycopg.connect(url, autocommit=True, prepare_threshold=None, **options),
             lambda error: bool(_PASSING.search(str(error))),
         )
     except psycopg.Error as error:
         hint = "Check the URL and the password (PGPASSWORD or ~/.pgpass), and that the server is up."
         raise ConnectionFailed(f"cannot connect to PostgreSQL: {str(error).splitlines()[0]}", hint=hint) from None
+
+
+def local_settings(settings: Settings) -> str:
+    """What starts each transaction. A setting of the session would pass to the next client of a pooler."""
     # Fingerprints and keys are made of values' text, which follows these.
     pinned = {"TimeZone": settings.timezone, "DateStyle": "ISO, YMD", "IntervalStyle": "postgres"}
     pinned |= {"extra_float_digits": "3", "bytea_output": "hex", "standard_conforming_strings": "on"}
-    pinned |= {"default_transaction_read_only": "on"} if settings.read_only else {}
-    with translated(connection):
-        connection.execute("; ".join(f"SET {name} = {DIALECT.literal(value)}" for name, value in pinned.items()))
-    return connection
+    pinned |= {"transaction_read_only": "on"} if settings.read_only else {}
+    return "; ".join(f"SET LOCAL {name} = {DIALECT.literal(value)}" for name, value in pinned.items())
 
 
 @contextmanager
@@ -75,5 +79,7 @@ def translated(connection: Connection[Any]) -> Iterator[None]:
         if connection.broken or connection.closed:
             hint = "Every table is whole, at its old or its new version. Run again to carry on."
             raise ConnectionFailed(f"the connection to PostgreSQL was lost: {cause}", hint=hint) from None
-        kind = Conflict if error.sqlstate in _CONFLICTS else WarehouseError
+        # Two transactions that create one name at once collide in the catalog's own index.
+        raced = error.sqlstate == _UNIQUE_VIOLATION and error.diag.schema_name == "pg_catalog"
+        kind = Conflict if raced else _KINDS.get(error.sqlstate or "", WarehouseError)
         raise kind("; ".join(filter(None, [cause, error.diag.message_detail])), hint=error.diag.message_hint) from None

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+import re
+import tempfile
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from strata_adapters.drivers import Connections, build_url, is_read, retrying
-from strata_adapters.errors import ConnectionFailed, Locked, WarehouseError
+from strata_adapters.errors import Conflict, ConnectionFailed, Locked, WarehouseError
 from strata_adapters.files import LocalRows
 from strata_adapters.partitioning import PartitionKey
+from strata_adapters.receipt_store import ReceiptStore
 from strata_adapters.tables import Column, DataType, Kind, Relation, TableInfo
 from strata_adapters.warehouse import Row, Settings, Staged, Warehouse
+from strata_postgres.access import allow_deletes, make_private, regclass
 from strata_postgres.children import add_children
 from strata_postgres.dialect import DIALECT
-from strata_postgres.replacement import replacing
-from strata_postgres.session import open_connection, split_url, translated
+from strata_postgres.replacement import Replacement, create_target
+from strata_postgres.session import local_settings, open_connection, split_url, translated
 
 if TYPE_CHECKING:
     from psycopg import Connection, Cursor
@@ -47,6 +51,28 @@ _FUNCTIONS = """
 SELECT proname, bool_or(pronamespace <> 'pg_catalog'::regnamespace OR provolatile = 'v'), bool_or(provolatile <> 'i')
 FROM pg_proc WHERE proname IN ({}) GROUP BY 1
 """
+# What a DELETE from the table would also change.
+_REACHED = """
+SELECT pg_describe_object(tableoid, oid, 0) FROM pg_constraint
+WHERE confrelid = {0} AND conparentid = 0 AND confdeltype NOT IN ('a', 'r')
+UNION ALL SELECT 'the inheriting table ' || inhrelid::regclass FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid
+WHERE inhparent = {0} AND NOT relispartition
+"""
+_NEVER_TIME_OUT = """
+SELECT set_config(name, '0', true) FROM pg_settings
+WHERE name IN ('idle_in_transaction_session_timeout', 'transaction_timeout')
+"""
+_BEGINS = re.compile(r"\s*(BEGIN|START\s+TRANSACTION)\b", re.IGNORECASE)
+_CREATES_IF_MISSING = re.compile(r"CREATE (SCHEMA|TABLE) IF NOT EXISTS ")
+_COPY_BYTES = 1 << 20
+
+
+class _Receipts(ReceiptStore):
+    def prune(self) -> None:
+        if self._superseded:
+            with self._warehouse.transaction():
+                allow_deletes(self._warehouse, self.relation)
+                super().prune()
 
 
 class PostgresWarehouse(Warehouse):
@@ -60,8 +86,9 @@ class PostgresWarehouse(Warehouse):
         super().__init__(settings)
         self._url, schema = split_url(settings.url)
         self.schema = DIALECT.fold(schema) if schema else self.schema
-        self._connections = Connections(lambda: open_connection(self._url, settings))
-        self._in_transaction: set[int] = set()
+        self._connections = Connections(lambda: open_connection(self._url))
+        self._local_settings = local_settings(settings)
+        self._stages: set[Relation] = set()
         self._type_names: dict[tuple[int, int], str] = {}
         self._lock_holder: Connection[Any] | None = None
 
@@ -122,16 +149,19 @@ class PostgresWarehouse(Warehouse):
 
     @contextmanager
     def lock(self, targets: Sequence[Relation]) -> Iterator[None]:
-        """Advisory locks, on a connection of their own: the server frees them the moment that a run dies.
+        """Advisory locks, in a transaction of their own: the server frees them the moment that a run dies.
 
+        It holds no snapshot, and keeps its connection even behind a pooler.
         https://www.postgresql.org/docs/current/explicit-locking.html
         """
         names = ", ".join(DIALECT.literal(str(target)) for target in targets)
-        taking = (
-            f"SELECT n FROM unnest(ARRAY[{names}]::text[]) n WHERE NOT pg_try_advisory_lock(hashtextextended(n, 0))"
-        )
-        with closing(open_connection(self._url, self.settings)) as self._lock_holder:
+        free = "pg_try_advisory_xact_lock(hashtextextended(n, 0))"
+        taking = f"SELECT n FROM unnest(ARRAY[{names}]::text[]) n WHERE NOT {free}"
+        with closing(open_connection(self._url)) as self._lock_holder:
             with translated(self._lock_holder):
+                self._lock_holder.execute(
+                    f"BEGIN ISOLATION LEVEL READ COMMITTED; {self._local_settings}; {_NEVER_TIME_OUT}"
+                )
                 taken = self._lock_holder.execute(taking).fetchone()
             try:
                 if taken:
@@ -140,7 +170,7 @@ class PostgresWarehouse(Warehouse):
             finally:
                 # The server notices a closed connection only a moment later.
                 with suppress(ConnectionFailed), translated(self._lock_holder):
-                    self._lock_holder.execute("SELECT pg_advisory_unlock_all()")
+                    self._lock_holder.execute("ROLLBACK")
 
     def confirm_lock(self) -> None:
         if self._lock_holder is not None:
@@ -156,43 +186,82 @@ class PostgresWarehouse(Warehouse):
     @contextmanager
     def transaction(self) -> Iterator[None]:
         with super().transaction():
-            connection = id(self._connections.current())
-            self._in_transaction.add(connection)
-            try:
-                self.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-                yield
-            finally:
-                self._in_transaction.discard(connection)
+            self.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            yield
+
+    @contextmanager
+    def staging(self, target: Relation) -> Iterator[Relation]:
+        with super().staging(target) as stage:
+            self._stages.add(stage)
+            yield stage
+
+    def receipt_store(self) -> ReceiptStore:
+        return _Receipts(self)
 
     def load(self, relation: Relation, rows: LocalRows) -> None:
         table, connection = DIALECT.relation(relation), self._connections.current()
         columns = ", ".join(f"{DIALECT.quote(column.name)} {DIALECT.type_sql(column.type)}" for column in rows.columns)
-        self.execute(f"CREATE UNLOGGED TABLE {table} ({columns})")
-        with translated(connection), connection.cursor().copy(f"COPY {table} FROM STDIN") as copy:
-            for row in rows.texts():
-                copy.write_row(row)
+        with self._atomic():
+            self.execute(f"CREATE UNLOGGED TABLE {table} ({columns})")
+            make_private(self, relation)
+            with translated(connection), connection.cursor().copy(f"COPY {table} FROM STDIN") as copy:
+                for row in rows.texts():
+                    copy.write_row(row)
 
     def create_table(self, relation: Relation, select: str, keys: Sequence[PartitionKey] = ()) -> None:
         """Staged rows are copied into the target, which alone has the layout. A new table has no statistics yet."""
-        super().create_table(relation, select)
-        self.execute(f"ANALYZE {DIALECT.relation(relation)}")
+        table = DIALECT.relation(relation)
+        # No one else ever sees a stage, and being unlogged keeps it out of publications.
+        is_stage = any(relation.name.startswith(stage.name) for stage in tuple(self._stages))
+        with self._atomic():
+            self.execute(f"CREATE {'UNLOGGED ' if is_stage else ''}TABLE {table} AS\n{select}")
+            if not is_stage and relation.schema == DIALECT.state_schema:
+                make_private(self, relation)
+                self.execute(f"ALTER TABLE {table} REPLICA IDENTITY FULL")  # in case the database is published
+            self.execute(f"ANALYZE {table}")
 
     def replace_table(self, staged: Staged) -> str:
-        target, stage = DIALECT.relation(staged.target), DIALECT.relation(staged.relation)
-        if staged.same_keys and staged.existing and staged.existing.columns == staged.columns:
-            # Not TRUNCATE: a reader with an older snapshot would find the table empty.
-            # https://www.postgresql.org/docs/current/mvcc-caveats.html
-            self.replace_rows(staged, "true")
-        else:
-            with replacing(self, staged):
-                self.execute(f"CREATE TABLE {target} (LIKE {stage}) {DIALECT.partition_clause(staged.keys)}")
-                self.replace_rows(staged, "false")
-        self.execute(f"ANALYZE {target}")
-        return str(self.execute(f"SELECT {DIALECT.literal(target)}::regclass::oid")[0][0])
+        with self._atomic():
+            if staged.existing:
+                Replacement(self, staged).run()
+            else:
+                create_target(self, staged)
+            self.execute(f"ANALYZE {DIALECT.relation(staged.target)}")
+            return str(self.execute(f"SELECT {regclass(staged.target)}::oid")[0][0])
 
     def replace_rows(self, staged: Staged, where: str) -> None:
-        add_children(self, staged)
-        super().replace_rows(staged, where)
+        with self._atomic():
+            if reached := self.execute(_REACHED.format(regclass(staged.target))):
+                raise WarehouseError(
+                    f"replacing rows of {staged.target} would change rows of another table, through {reached[0][0]}",
+                    hint="Both are unchanged. Remove that link between them, and run again.",
+                )
+            add_children(self, staged, staged.target.name)
+            allow_deletes(self, staged.target)
+            # A policy that binds this role then stops the DELETE, rather than hiding rows from it.
+            self.execute("SET LOCAL row_security = off")
+            super().replace_rows(staged, where)
+            self.execute("SET LOCAL row_security TO DEFAULT")
+
+    def freeze_rows(self, table: str) -> None:
+        """Make a new table's rows visible to every snapshot, which only COPY can do.
+
+        https://www.postgresql.org/docs/current/sql-copy.html
+        """
+        connection = self._connections.current()
+        with tempfile.TemporaryFile() as rows, translated(connection), connection.cursor() as cursor:
+            with cursor.copy(f"COPY {table} TO STDOUT".encode()) as copy:
+                rows.writelines(copy)
+            rows.seek(0)
+            self.execute(f"TRUNCATE {table}")
+            with cursor.copy(f"COPY {table} FROM STDIN (FREEZE)".encode()) as copy:
+                while block := rows.read(_COPY_BYTES):
+                    copy.write(block)
+
+    def read_committed(self, select: str) -> list[Row]:
+        """A query's rows as everyone else sees them now, outside this thread's transaction."""
+        with PostgresWarehouse(self.settings) as other:
+            return other.execute(select)
 
     @cached_property
     def _loose_collations(self) -> set[str]:
@@ -201,21 +270,51 @@ class PostgresWarehouse(Warehouse):
             n for (n,) in self.execute("SELECT oid::regcollation::text FROM pg_collation WHERE NOT collisdeterministic")
         }
 
+    def _atomic(self) -> AbstractContextManager[None]:
+        return nullcontext() if self._in_transaction() else self.transaction()
+
+    def _in_transaction(self) -> bool:
+        return self._connections.current().info.transaction_status.name != "IDLE"
+
     def _run(self, sql: str) -> Cursor[Any]:
+        if self._in_transaction():
+            with translated(self._connections.current()):
+                return self._connections.current().execute(sql.encode())
+
+        def may_repeat(error: Exception) -> bool:
+            if isinstance(error, ConnectionFailed):
+                return is_read(sql)
+            # IF NOT EXISTS does not see what another run is creating at that moment.
+            return _CREATES_IF_MISSING.match(sql) is not None and (
+                isinstance(error, Conflict) or "already exists" in str(error)
+            )
+
+        return retrying(lambda: self._run_alone(sql), may_repeat)
+
+    def _run_alone(self, sql: str) -> Cursor[Any]:
+        """In a transaction of its own, for the sake of the settings."""
+        from psycopg.errors import ActiveSqlTransaction
+
         connection = self._connections.current()
-        repeatable = is_read(sql) and id(connection) not in self._in_transaction
-
-        def attempt() -> Cursor[Any]:
-            current = self._connections.current()
-            try:
-                with translated(current):
-                    return current.execute(sql.encode())
-            except ConnectionFailed:
-                if repeatable:
-                    self._connections.discard()
-                raise
-
-        return retrying(attempt, lambda error: repeatable and isinstance(error, ConnectionFailed))
+        try:
+            with translated(connection):
+                if _BEGINS.match(sql):
+                    return connection.execute(f"{sql}\n; {self._local_settings}".encode())
+                try:
+                    connection.execute(f"BEGIN; {self._local_settings}".encode())
+                    cursor = connection.execute(sql.encode())
+                    connection.execute("COMMIT")
+                except BaseException as error:
+                    if not connection.closed:
+                        connection.rollback()
+                    if self.settings.read_only or not isinstance(error, ActiveSqlTransaction):
+                        raise
+                    return connection.execute(sql.encode())  # VACUUM and its like refuse a transaction
+                return cursor
+        except ConnectionFailed:
+            if is_read(sql):
+                self._connections.discard()
+            raise
 
 
 def _collated(column: Column, strict: bool) -> Column:

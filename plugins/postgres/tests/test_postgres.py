@@ -96,17 +96,10 @@ def test_grants_views_and_indexes_survive_new_columns_and_a_new_layout(db, build
     assert db.execute("SELECT indexrelid::regclass::text FROM pg_index WHERE indrelid = 'm'::regclass") == [("on_a",)]
 
 
-@pytest.mark.parametrize(
-    ("theirs", "words"),
-    [
-        ("CREATE VIEW v AS SELECT a FROM m", "a view that reads"),
-        ("ALTER TABLE m ENABLE ROW LEVEL SECURITY", "row security"),
-    ],
-)
-def test_what_cannot_be_carried_over_stops_the_rebuild(db, build, theirs, words):
+def test_a_view_that_no_longer_fits_stops_the_rebuild(db, build):
     build("select 1 as a")
-    db.execute(theirs)
-    assert words in build("select 2 as b").error
+    db.execute("CREATE VIEW v AS SELECT a FROM m")
+    assert "a view" in build("select 2 as b").error
     assert db.execute("SELECT a FROM m") == [(1,)]
 
 

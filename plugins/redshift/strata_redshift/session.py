@@ -36,7 +36,7 @@ def parse_url(url: str) -> dict[str, Any]:
     return {name: value for name, value in (named | given).items() if value not in (None, "")}
 
 
-def open_connection(arguments: dict[str, Any], settings: Settings) -> Any:
+def open_connection(arguments: dict[str, Any]) -> Any:
     with needs_driver("redshift-connector"):
         import redshift_connector
     try:
@@ -47,13 +47,19 @@ def open_connection(arguments: dict[str, Any], settings: Settings) -> Any:
         hint = "Check the URL and the credentials (REDSHIFT_PASSWORD, or iam=true), and that the cluster is reachable."
         raise ConnectionFailed(f"cannot connect to Redshift: {_cause(error)}", hint=hint) from None
     connection.autocommit = True
+    return connection
+
+
+def local_settings(settings: Settings) -> list[str]:
+    """What starts each transaction. A setting of the session would pass to the next client of a pooler."""
     # Fingerprints are made of values' text, which follows these. 2 is the most that Redshift takes:
     # https://docs.aws.amazon.com/redshift/latest/dg/r_extra_float_digits.html
     pinned = {"timezone": settings.timezone, "datestyle": "ISO, YMD", "extra_float_digits": "2"}
-    with translated():
-        for name, value in pinned.items():
-            connection.cursor().execute(f"SET {name} TO {DIALECT.literal(value)}")
-    return connection
+    return [f"SET LOCAL {name} TO {DIALECT.literal(value)}" for name, value in pinned.items()]
+
+
+class RefusesTransaction(WarehouseError):
+    """The statement, such as VACUUM, runs only outside a transaction."""
 
 
 @contextmanager
@@ -67,6 +73,8 @@ def translated() -> Iterator[None]:
         if not fields or fields.get("S") in ("FATAL", "PANIC"):
             hint = "Every table is whole, at its old or its new version. Run again to carry on."
             raise ConnectionFailed(f"the connection to Redshift was lost: {_cause(error)}", hint=hint) from None
+        if fields.get("C") == "25001":
+            raise RefusesTransaction(_cause(error)) from None
         # 1023 is a serialization failure: https://docs.aws.amazon.com/redshift/latest/dg/c_serial_isolation.html
         conflict = fields.get("M") == "1023" or fields.get("C") in ("40001", "40P01")
         raise (Conflict if conflict else WarehouseError)(_cause(error), hint=fields.get("H")) from None

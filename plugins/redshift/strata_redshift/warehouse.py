@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import re
 import threading
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from strata_adapters.drivers import Connections, build_url, is_read, retrying
 from strata_adapters.errors import ConnectionFailed, WarehouseError
+from strata_adapters.partitioning import PartitionKey
 from strata_adapters.tables import Column, Relation, TableInfo
 from strata_adapters.warehouse import Row, Settings, Staged, Warehouse
 from strata_redshift.dialect import DIALECT
-from strata_redshift.session import open_connection, parse_url, translated
+from strata_redshift.session import RefusesTransaction, local_settings, open_connection, parse_url, translated
 
 # format_type and pg_get_viewdef are not officially supported, but the vendor's own admin views rely on them:
 # https://github.com/awslabs/amazon-redshift-utils/tree/master/src/AdminViews
@@ -30,6 +32,8 @@ JOIN pg_namespace n ON n.oid = v.relnamespace WHERE d.refobjid = {0} AND v.oid <
 _GRANTS = """SELECT privilege_type, identity_type, identity_name, admin_option FROM svv_relation_privileges
 WHERE namespace_name = {} AND relation_name = {}"""
 _GRANTEES = {"public": "PUBLIC", "group": "GROUP {}", "role": "ROLE {}", "user": "{}"}
+_BEGINS = re.compile(r"\s*(BEGIN|START\s+TRANSACTION)\b", re.IGNORECASE)
+_ENDS = re.compile(r"\s*(COMMIT|END|ROLLBACK|ABORT)\b", re.IGNORECASE)
 
 
 class RedshiftWarehouse(Warehouse):
@@ -42,7 +46,7 @@ class RedshiftWarehouse(Warehouse):
         super().__init__(settings)
         arguments = parse_url(settings.url)
         self.schema = DIALECT.fold(str(arguments.pop("schema", self.schema)))
-        self._connections = Connections(lambda: open_connection(arguments, settings))
+        self._connections = Connections(lambda: open_connection(arguments))
         self._in_transaction: set[threading.Thread] = set()
         self._type_names: dict[tuple[int, int], str] = {}
 
@@ -87,15 +91,12 @@ class RedshiftWarehouse(Warehouse):
 
     def close(self) -> None:
         self._connections.close()
+        self._in_transaction.clear()
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        self._in_transaction.add(threading.current_thread())
-        try:
-            with super().transaction():
-                yield
-        finally:
-            self._in_transaction.discard(threading.current_thread())
+    def create_table(self, relation: Relation, select: str, keys: Sequence[PartitionKey] = ()) -> None:
+        super().create_table(relation, select, keys)
+        if relation.schema == DIALECT.state_schema:
+            self._make_private(relation)
 
     def replace_table(self, staged: Staged) -> str | None:
         existing = staged.existing
@@ -107,6 +108,7 @@ class RedshiftWarehouse(Warehouse):
         old = replace(staged.relation, name=f"{staged.relation.name}_old")
         carried = self._carried_over(staged.target, existing) if existing else []
         if existing:
+            self._make_private(staged.relation)
             self.execute(f"ALTER TABLE {DIALECT.relation(staged.target)} RENAME TO {DIALECT.quote(old.name)}")
         super().replace_table(replace(staged, existing=None))
         for statement in carried:
@@ -119,23 +121,57 @@ class RedshiftWarehouse(Warehouse):
         """Statements that point views at the new table, since they follow the old through a rename, and grant it."""
         views = self.execute(_VIEWS.format(DIALECT.literal(existing.identity or "0")))
         statements = [f"CREATE OR REPLACE VIEW {DIALECT.relation(Relation(n, s))} AS {sql}" for s, n, sql in views]
-        place = map(DIALECT.literal, (str(target.schema), target.name))
-        for privilege, kind, name, may_grant in self.execute(_GRANTS.format(*place)):
-            grantee = _GRANTEES[kind].format(DIALECT.quote(name)) + (" WITH GRANT OPTION" if may_grant else "")
-            statements.append(f"GRANT {privilege} ON {DIALECT.relation(target)} TO {grantee}")
+        for privilege, grantee, may_grant in self._grants(target):
+            option = " WITH GRANT OPTION" if may_grant else ""
+            statements.append(f"GRANT {privilege} ON {DIALECT.relation(target)} TO {grantee}{option}")
         return statements
+
+    def _make_private(self, table: Relation) -> None:
+        """Take back what default privileges gave on a new table."""
+        for grantee in sorted({grantee for _, grantee, _ in self._grants(table, " AND identity_name <> current_user")}):
+            self.execute(f"REVOKE ALL ON {DIALECT.relation(table)} FROM {grantee}")
+
+    def _grants(self, table: Relation, condition: str = "") -> list[tuple[str, str, bool]]:
+        held = self.execute(_GRANTS.format(*map(DIALECT.literal, (str(table.schema), table.name))) + condition)
+        return [(right, _GRANTEES[kind].format(DIALECT.quote(name)), option) for right, kind, name, option in held]
 
     def _run(self, sql: str) -> Any:
         self._connections.current()
-        repeatable = is_read(sql) and threading.current_thread() not in self._in_transaction
+        thread = threading.current_thread()
+        if thread in self._in_transaction or _ENDS.match(sql):
+            if _ENDS.match(sql):
+                self._in_transaction.discard(thread)
+            return self._send(sql)
+        if _BEGINS.match(sql):
+            cursor = self._begin(sql)
+            self._in_transaction.add(thread)
+            return cursor
+        return retrying(
+            lambda: self._run_alone(sql), lambda error: is_read(sql) and isinstance(error, ConnectionFailed)
+        )
 
-        def attempt() -> Any:
-            try:
-                with translated():
-                    return self._connections.current().cursor().execute(f"{sql}\n/* strata */")
-            except ConnectionFailed:
-                if repeatable:
-                    self._connections.discard()
+    def _run_alone(self, sql: str) -> Any:
+        """In a transaction of its own, for the sake of the settings."""
+        try:
+            self._begin("BEGIN")
+            cursor = self._send(sql)
+            self._send("COMMIT")
+        except WarehouseError as error:
+            self._send("ROLLBACK")
+            if not isinstance(error, RefusesTransaction):
                 raise
+            return self._send(sql)
+        except BaseException:
+            self._connections.discard()
+            raise
+        return cursor
 
-        return retrying(attempt, lambda error: repeatable and isinstance(error, ConnectionFailed))
+    def _begin(self, sql: str) -> Any:
+        cursor = self._send(sql)
+        for setting in local_settings(self.settings):
+            self._send(setting)
+        return cursor
+
+    def _send(self, sql: str) -> Any:
+        with translated():
+            return self._connections.current().cursor().execute(f"{sql}\n/* strata */")

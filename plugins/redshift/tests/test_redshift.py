@@ -59,6 +59,22 @@ class TestLive(ConformanceSuite):
                     db.execute(statement)
             assert db.execute("SELECT a, has_table_privilege('reader', 'kept', 'SELECT') FROM v") == [[2, True]]
 
+    def test_new_columns_give_back_no_revoked_access(self, stand_in):
+        with connect(f"{stand_in}&schema=closed") as db:
+            db.create_schemas()
+            db.execute("CREATE ROLE barred")
+            db.execute("ALTER DEFAULT PRIVILEGES IN SCHEMA closed GRANT SELECT ON TABLES TO barred")
+            db.materialize("m", "SELECT 1 AS a")
+            db.execute("REVOKE ALL ON closed.m FROM barred")
+            db.materialize("m", "SELECT 1 AS a, 2 AS b")
+            assert db.execute("SELECT has_table_privilege('barred', 'closed.m', 'SELECT')") == [[False]]
+
+    def test_no_setting_outlives_its_transaction(self, stand_in):
+        with connect(stand_in, timezone="Asia/Tokyo") as db:
+            assert db.execute("SHOW timezone") == [["Asia/Tokyo"]]
+            db.execute("VACUUM pg_am")
+            assert not db._send("SELECT name FROM pg_settings WHERE source = 'session'").fetchall()
+
     @pytest.mark.parametrize(
         ("trouble", "code", "words"),
         [("password", 1, "authentication failed"), ("driver", 2, "redshift-connector"), ("drop", 1, "was lost")],
