@@ -49,7 +49,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--check": {"action": "store_true", "help": "exit 1 unless every model is fresh or stale_ok"},
     "--dialect": {"metavar": "NAME", "help": "the dialect to write; by default the warehouse's"},
     "--project": {"metavar": "PATH", "help": "a .strata file or a folder (default: ., if it is a project)"},
-    "--format": {"choices": ("table", "csv", "json"), "help": "how to print the rows (default: table)"},
+    "--format": {"choices": ("table", "csv", "json", "xlsx"), "help": "how to print the rows (default: table)"},
     "--require-fresh": {"action": "store_true", "help": "refuse the query if a model that it reads is stale or late"},
     "--refresh": {"action": "store_true", "help": "first refresh the models that it reads, with their ancestors"},
     "--json": {"action": "store_true", "help": "print one JSON document and nothing else"},

@@ -22,6 +22,8 @@ _NUMBERS = (Kind.INTEGER, Kind.FLOAT, Kind.DECIMAL)
 _ROWS_MEASURED = 1000
 _WIDEST = 60
 _NEEDS_QUOTES = re.compile(r'[",\r\n]')
+# What a spreadsheet would run. A number with a sign is harmless.
+_FORMULA = re.compile(r"\s*(?:[=@]|[+-](?![\d.,]*\Z))")
 _BREAKS = str.maketrans({"\n": "\\n", "\t": "\\t"})
 
 
@@ -45,6 +47,10 @@ def read_json(read: Read) -> dict[str, Any]:
 def as_csv(result: QueryResult) -> Iterator[str]:
     for row in chain([[column.name for column in result.columns]], result.rows):
         yield ",".join(map(_csv_field, row)) + "\n"
+
+
+def looks_like_formula(value: object) -> bool:
+    return isinstance(value, str) and _FORMULA.match(value) is not None
 
 
 def _csv_field(value: object) -> str:

@@ -36,6 +36,8 @@ def open_connection(url: str) -> Connection[Any]:
     """What the URL leaves out comes from libpq's usual places: PG* variables, ~/.pgpass and service files."""
     with needs_driver("psycopg[binary]"):
         import psycopg
+
+        from strata_postgres.loaders import keep_values
     remember_secret(os.environ.get("PGPASSWORD", ""))
     try:
         given = psycopg.conninfo.conninfo_to_dict(url)
@@ -50,13 +52,15 @@ def open_connection(url: str) -> Connection[Any]:
         "client_encoding": "UTF8",
     }
     try:
-        return retrying(
+        connection = retrying(
             lambda: psycopg.connect(url, autocommit=True, prepare_threshold=None, **options),
             lambda error: bool(_PASSING.search(str(error))),
         )
     except psycopg.Error as error:
         hint = "Check the URL and the password (PGPASSWORD or ~/.pgpass), and that the server is up."
         raise ConnectionFailed(f"cannot connect to PostgreSQL: {str(error).splitlines()[0]}", hint=hint) from None
+    keep_values(connection)
+    return connection
 
 
 def local_settings(settings: Settings) -> str:
