@@ -1,4 +1,4 @@
-"""The optional ability of a warehouse to read Parquet, CSV and JSON files."""
+"""The optional ability of a warehouse to read Parquet, CSV, JSON and Excel files."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from strata_adapters.tables import Column
 if TYPE_CHECKING:
     from strata_adapters.dialect import Dialect
 
-FileFormat = Literal["parquet", "csv", "json"]
+FileFormat = Literal["parquet", "csv", "json", "xlsx"]
 
 
 @dataclass(frozen=True)
@@ -29,13 +29,14 @@ class FileOptions:
     timestamp_format: str | None = None
     decimal_separator: str | None = None
     columns: tuple[Column, ...] = ()
+    sheet: str | None = None
 
 
 class FileReader(ABC):
     """Reads the files of a source as one table.
 
-    A *shape* is the reader's own note of one file's columns and conventions. Strata stores it with the file's size
-    and time, so that an unchanged file is not opened again. Paths are absolute and literal, never patterns. `base`
+    A *shape* is the reader's own note of one file's columns and conventions. Strata stores it with the file's
+    version, so that an unchanged file is not opened again. Paths are absolute and literal, never patterns. `base`
     is the folder below which `name=value` folders are columns.
     """
 
@@ -50,6 +51,12 @@ class FileReader(ABC):
     def settle(self, shapes: Mapping[str, str], options: FileOptions, base: str) -> tuple[Column, ...]:
         """The source's columns, matched by name across all its files. Opens no file."""
 
+    def settle_again(
+        self, shapes: Mapping[str, str], options: FileOptions, base: str, earlier: Sequence[Column]
+    ) -> tuple[Column, ...]:
+        """As `settle`, but a column of which the files now hold no value may keep the type that it had `earlier`."""
+        return self.settle(shapes, options, base)
+
     @abstractmethod
     def select(
         self,
@@ -63,6 +70,10 @@ class FileReader(ABC):
 
         With `path_column`, a last column of that name holds each row's path, as spelt in `shapes`.
         """
+
+    def loadable(self, column: Column, path_column: str) -> str | None:
+        """SQL for a settled column that fails on a value which no other warehouse holds; None if it can have none."""
+        return None
 
     @abstractmethod
     def stream(self, select: str) -> Iterator[Sequence[Any]]:

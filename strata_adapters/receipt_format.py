@@ -52,14 +52,13 @@ def decode_ledger(data: Document) -> Ledger:
 
 def encode_file_notes(notes: Mapping[str, FileNote]) -> Document:
     shapes = {shape: number for number, shape in enumerate(dict.fromkeys(note.shape for note in notes.values()))}
-    files = {path: [note.version, shapes[note.shape], note.newest] for path, note in notes.items()}
+    files = {path: [note.version, shapes[note.shape], note.newest, note.content] for path, note in notes.items()}
     return {"shapes": list(shapes), "files": files}
 
 
 def decode_file_notes(data: Document) -> dict[str, FileNote]:
     return {
-        path: FileNote(version, data["shapes"][shape], newest)
-        for path, (version, shape, newest) in data["files"].items()
+        path: FileNote(version, data["shapes"][shape], *rest) for path, (version, shape, *rest) in data["files"].items()
     }
 
 

@@ -102,3 +102,5 @@ class FileNote:
     version: str
     shape: str
     newest: Mapping[str, str | None] = field(default_factory=dict)
+    #: A digest of its bytes, if it is loaded into the warehouse.
+    content: str = ""

@@ -116,25 +116,19 @@ def _reader(door: Door, asked: Import) -> Callable[[Sequence[Column]], str]:
     reader, file = door.store.engine.files, stat_file(str(asked.path.absolute()))
     assert reader is not None
     if file is None:
-        raise ProjectError(f"there is no file {asked.path}", hint="Give one CSV, Parquet or JSON file.")
+        raise ProjectError(f"there is no file {asked.path}", hint="Give one CSV, Parquet, JSON or Excel file.")
     file_format: FileFormat | None = FORMATS.get(asked.format.lower()) if asked.format else format_of_name(file.path)
     if file_format is None:
-        raise ProjectError(f"the format of {asked.path.name} is not known", hint="Give it: csv, parquet or json.")
+        raise ProjectError(f"the format of {asked.path.name} is not known", hint="Give it: csv, parquet, json or xlsx.")
 
     given = _options(file_format, asked.reading)
 
     def read(typed: Sequence[Column]) -> str:
-        options, folder = given, str(Path(file.path).parent)
-        shapes = reader.inspect([file.path], options)
-        columns = reader.settle(shapes, options, folder)
-        # In a table's text column, `007` must stay `007`.
-        texts = [c for c in typed if c.type.kind is Kind.STRING and (own := find_column(columns, c.name)) and own != c]
-        texts = [column for column in texts if not find_column(given.columns, column.name)]
-        if texts and file_format != "parquet":
-            options = replace(options, columns=(*given.columns, *texts))
-            shapes = reader.inspect([file.path], options)
-            columns = reader.settle(shapes, options, folder)
-        return reader.select(shapes, options, folder, columns)
+        # In a table's text column `007` must stay `007`, and a decimal must not pass through a float.
+        exact = [c for c in typed if c.type.kind in (Kind.STRING, Kind.DECIMAL) and file_format != "parquet"]
+        declared = (*given.columns, *(column for column in exact if not find_column(given.columns, column.name)))
+        shapes, folder = reader.inspect([file.path], replace(given, columns=declared)), str(Path(file.path).parent)
+        return reader.select(shapes, given, folder, reader.settle(shapes, given, folder))
 
     return read
 

@@ -47,7 +47,7 @@ _ARGUMENTS: dict[str, dict[str, Any]] = {
         "default": "create",
         "help": "make a new table (the default), add to one, or replace its rows",
     },
-    "--format": {"choices": ("csv", "parquet", "json"), "help": "where the file's name does not tell"},
+    "--format": {"choices": ("csv", "parquet", "json", "xlsx"), "help": "where the file's name does not tell"},
     "--read": {"metavar": "CLAUSE", **_REPEATED, "help": "a clause of a source, as in 'skip_rows: 2'; may be repeated"},
     "--operation-id": {"metavar": "ID", "help": "a write that is repeated with the same id happens once"},
     "--older-than": {"metavar": "SPAN", "default": "7d", "help": "keep all that is younger, as in 12h (default: 7d)"},
@@ -64,7 +64,7 @@ VERBS = {
     "show": ("describe an object", "name"),
     "create": ("make an object", f"kind name --sql --column {_LAYOUT} {_ABOUT} --operation-id"),
     "import": (
-        "load a CSV, Parquet or JSON file into a table",
+        "load a CSV, Parquet, JSON or Excel file into a table",
         f"file name? --mode --format --read {_LAYOUT} {_ABOUT} --operation-id",
     ),
     "update": ("set an object's comment, tier or provenance", f"name {_ABOUT}"),

@@ -108,14 +108,15 @@ class Blueprint:
 
     def probe(self, name: str) -> Probe:
         columns, edge = self.inputs[name].columns, self.edges[name]
+        read = self.model.reads[name].pick(columns) + self.inputs[name].hidden_columns(self.model.query.template)
         if edge.join_keys:
             joined = [Term(*key) for key in edge.join_keys]
-            return Probe(self.model.reads[name].pick(columns), joined, self._warehouse.hash_version, by_bucket=True)
+            return Probe(read, joined, self._warehouse.hash_version, by_bucket=True)
         terms = [
             Term(key.sql, term.type, find_column(columns, key.column or ""), key.unit) if key else None
             for key, term in zip(edge.keys, self.terms, strict=True)
         ]
-        return Probe(self.model.reads[name].pick(columns), terms, self._warehouse.hash_version)
+        return Probe(read, terms, self._warehouse.hash_version)
 
     def _analyse(self, sql: str, *, of_clock: bool) -> dict[str, Edge]:
         keys = [(term.sql, term.type) for term in self.terms]
@@ -152,6 +153,8 @@ class Blueprint:
             return "the model has no partition_by"
         if self.model.declared.merge:
             return "a merge compares the whole result with the table"
+        if hidden := [c for each in self.inputs.values() for c in each.hidden_columns(self.model.query.template)]:
+            return f"it reads {hidden[0].name}, which a part of the files' rows would not have"
         return self.volatile and f"the model is volatile: {self.volatile}"
 
     def _written(self, tables: Mapping[str, str]) -> str:

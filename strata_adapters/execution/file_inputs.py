@@ -2,22 +2,32 @@
 
 from __future__ import annotations
 
+import json
+import os
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
-from strata_adapters.execution.file_listing import hive_base, list_files, stat_file
+from strata_adapters.errors import WarehouseError
+from strata_adapters.execution.file_listing import hive_base, list_files
+from strata_adapters.execution.fingerprints import Probe
 from strata_adapters.execution.inputs import Input
 from strata_adapters.execution.predicates import Term
 from strata_adapters.partitioning import Partition
 from strata_adapters.planning.reasons import counted
 from strata_adapters.project.graph import Source
+from strata_adapters.receipt_format import decode_columns, encode_columns
 from strata_adapters.receipt_store import ReceiptStore
 from strata_adapters.receipts import FileNote, Segment, digest
-from strata_adapters.tables import Column, DataType, Kind
+from strata_adapters.tables import Column, DataType, Kind, find_column
 from strata_adapters.warehouse import Warehouse
 
 _PATH_COLUMN = "strata_file_path"
+_HIDDEN_COLUMNS = re.compile(r"\b(?:filename|file_index|file_row_number)\b")
+#: The name of the note that holds the columns as they were last settled. No file has it.
+_SETTLED = ""
 
 
 class ListedInput(Input):
@@ -32,9 +42,28 @@ class ListedInput(Input):
         self.files = list_files(source, folder)
         self.version = digest([[name, file.version] for name, file in self.files.items()])
         self._columns: tuple[Column, ...] | None = None
+        self._has_moved = False
 
     def moved(self) -> bool:
-        return any(stat_file(file.path) != file for file in self.files.values())
+        if any(file.moved for file in self.files.values()):
+            self._disown_version()
+        return self._has_moved
+
+    def scan(self, probe: Probe, segments: Collection[str]) -> dict[str, Segment]:
+        return self._checked(super().scan(probe, segments))
+
+    def scan_buckets(self, probe: Probe, *, again: bool = False) -> dict[str, Segment]:
+        return self._checked(super().scan_buckets(probe, again=again))
+
+    def _checked(self, scanned: dict[str, Segment]) -> dict[str, Segment]:
+        if scanned and self.moved():
+            return {name: replace(segment, version=None) for name, segment in scanned.items()}
+        return scanned
+
+    def _disown_version(self) -> None:
+        """A folder that is swapped and put back has its old version again, which must not vouch for what was read."""
+        if not self._has_moved:
+            self._has_moved, self.version = True, os.urandom(12).hex()
 
 
 class CallInput(ListedInput):
@@ -48,6 +77,24 @@ class CallInput(ListedInput):
     def table(self, segments: Collection[str] | None = None) -> str:
         paths = ", ".join(self._warehouse.dialect.literal(file.path) for file in self.files.values())
         return f"[{paths}]".join(self._source.call)
+
+    def hidden_columns(self, sql: str) -> tuple[Column, ...]:
+        named = sorted(set(_HIDDEN_COLUMNS.findall(sql.lower())))
+        with self._lock:
+            for name in named:
+                if name not in self._hidden:
+                    self._hidden[name] = () if find_column(self.columns, name) else self._describe(name)
+            return tuple(column for name in named for column in self._hidden[name])
+
+    @cached_property
+    def _hidden(self) -> dict[str, tuple[Column, ...]]:
+        return {}
+
+    def _describe(self, name: str) -> tuple[Column, ...]:
+        try:
+            return self._warehouse.describe(f"SELECT {name} FROM {self.table()}")
+        except WarehouseError:  # not every reader has each
+            return ()
 
 
 class FileInput(ListedInput):
@@ -70,9 +117,10 @@ class FileInput(ListedInput):
         self._store = store
         self._prepare_to_write = prepare_to_write
         self._distrust = distrust
-        self._subject = f"{warehouse.schema}:{source.name}"
+        self._subject = f"{warehouse.schema}:{min(source.project_models, default='')}:{source.name}"
         self._names = {file.path: name for name, file in self.files.items()}
         self._notes: dict[str, FileNote] = {}
+        self._settled: FileNote | None = None
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -80,10 +128,9 @@ class FileInput(ListedInput):
 
     @property
     def file_columns(self) -> tuple[Column, ...]:
-        with self._lock:
-            if self._columns is None:
-                self._columns = self._reader.settle(self._shapes(self.files), self._options, self._base)
-            return self._columns
+        self._noted()
+        assert self._columns is not None
+        return self._columns
 
     def segments(self) -> Mapping[str, str | None]:
         return {name: file.version for name, file in self.files.items()}
@@ -130,22 +177,34 @@ class FileInput(ListedInput):
 
     def _noted(self) -> dict[str, FileNote]:
         with self._lock:
-            if not self._notes:
+            if self._columns is None:
                 reading = digest([self._reader.version, repr(self._options)])[:8]
                 versions = {name: f"{file.version}:{reading}" for name, file in self.files.items()}
                 # Read even to be ignored, so that the new notes get a later revision.
                 stored = self._store.file_notes(self._subject)
-                kept = (
+                self._settled = stored.pop(_SETTLED, None)
+                self._notes = (
                     {} if self._distrust else {n: note for n, note in stored.items() if versions.get(n) == note.version}
                 )
-                new = [file.path for name, file in self.files.items() if name not in kept]
-                shapes = self._reader.inspect(new, self._options) if new else {}
-                self._notes = kept
-                self._keep({self._names[path]: FileNote(versions[self._names[path]], shapes[path]) for path in new})
+                new = {name: file.path for name, file in self.files.items() if name not in self._notes}
+                shapes = self._reader.inspect(list(new.values()), self._options) if new else {}
+                self._notes |= {name: FileNote(versions[name], shapes[path]) for name, path in new.items()}
+                try:
+                    self._settle(reading)
+                finally:
+                    self._keep({name: self._notes[name] for name in new})
             return self._notes
 
+    def _settle(self, reading: str) -> None:
+        shapes = {file.path: self._notes[name].shape for name, file in self.files.items()}
+        earlier = decode_columns(json.loads(self._settled.shape)) if self._settled else ()
+        self._columns = self._reader.settle_again(shapes, self._options, self._base, earlier)
+        self._settled = FileNote(reading, json.dumps(encode_columns(self._columns)))
+
     def _keep(self, notes: Mapping[str, FileNote]) -> None:
-        self._notes |= notes
+        """What was learnt of a file that has moved meanwhile serves this command, and no later one."""
+        self._notes |= {n: replace(note, version="") if self.files[n].moved else note for n, note in notes.items()}
         if notes and self._prepare_to_write:
             self._prepare_to_write()
-            self._store.write_file_notes(self._subject, self._notes)
+            settled = {_SETTLED: self._settled} if self._settled else {}
+            self._store.write_file_notes(self._subject, self._notes | settled)

@@ -47,6 +47,10 @@ class Input(ABC):
         """The version of each segment."""
         return {WHOLE: self.version}
 
+    def hidden_columns(self, sql: str) -> tuple[Column, ...]:
+        """Those that this SQL may read though `*` leaves them out, such as the name of each row's file."""
+        return ()
+
     def explain_change(self, before: Mapping[str, Segment]) -> str | None:
         """What happened to the segments, where that would mean something to a user."""
         return None

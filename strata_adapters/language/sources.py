@@ -23,7 +23,7 @@ from strata_adapters.language.scanner import QUOTES, Scanner, mistake
 from strata_adapters.language.thresholds import WrittenThreshold, freshness_clauses, read_thresholds
 from strata_adapters.tables import Column
 
-FORMATS: dict[str, FileFormat] = {"parquet": "parquet", "csv": "csv", "json": "json"}
+FORMATS: dict[str, FileFormat] = {"parquet": "parquet", "csv": "csv", "json": "json", "xlsx": "xlsx"}
 _EXTENSIONS: dict[str, FileFormat] = {
     **FORMATS,
     "pq": "parquet",
@@ -31,6 +31,7 @@ _EXTENSIONS: dict[str, FileFormat] = {
     "txt": "csv",
     "jsonl": "json",
     "ndjson": "json",
+    "xlsm": "xlsx",
 }
 _EXTENSION = re.compile(r"\.(\w+)(?:\.gz|\.zst)?$")
 _BARE_ENCODING = re.compile(r"\w+(?:-\w+)*")
@@ -52,15 +53,14 @@ def read_source(scanner: Scanner) -> SourceDeclaration:
     )
     if path := clauses.get(PATH):
         return replace(source, path=path, options=_file_options(clauses, path))
-    if stray := clauses.among(FORMAT, COLUMNS, *_FOR_TEXT, *_FOR_CSV):
+    if stray := clauses.among(FORMAT, COLUMNS, *_READING):
         raise clauses.error(stray[0], f"'{stray[0].keyword}' is for files, and {owner} is a table", "Remove it.")
     return replace(source, table=clauses.get(TABLE))
 
 
 def _file_options(clauses: Clauses, path: Text) -> FileOptions:
     file_format = clauses.get(FORMAT) or _format_of(path)
-    inapplicable = {"csv": (), "json": _FOR_CSV, "parquet": (*_FOR_CSV, *_FOR_TEXT)}[file_format]
-    if stray := clauses.among(*inapplicable):
+    if stray := clauses.among(*(clause for clause in _READING if clause not in _APPLICABLE[file_format])):
         message = f"'{stray[0].keyword}' does not apply to {file_format} files"
         raise clauses.error(stray[0], message, "Remove it, or set format: csv if that is what the files hold.")
     return FileOptions(
@@ -73,6 +73,7 @@ def _file_options(clauses: Clauses, path: Text) -> FileOptions:
         timestamp_format=clauses.get(TIMESTAMP_FORMAT),
         decimal_separator=clauses.get(DECIMAL_SEPARATOR),
         columns=clauses.get(COLUMNS) or (),
+        sheet=clauses.get(SHEET),
     )
 
 
@@ -84,7 +85,9 @@ def format_of_name(name: str) -> FileFormat | None:
 def _format_of(path: Text) -> FileFormat:
     file_format = format_of_name(path.value)
     if file_format is None:
-        hint = "Add format: parquet, format: csv or format: json."
+        hint = "Add format: parquet, format: csv, format: json or format: xlsx."
+        if path.value.lower().endswith((".xls", ".xlsb", ".ods")):
+            hint = "Save the workbook as .xlsx."
         raise mistake(path, f"the path '{path.value}' does not show the format of its files", hint)
     return file_format
 
@@ -159,9 +162,14 @@ DATE_FORMAT = Clause("date_format", lambda scanner: read_quoted(scanner).value)
 TIMESTAMP_FORMAT = Clause("timestamp_format", lambda scanner: read_quoted(scanner).value)
 DECIMAL_SEPARATOR = Clause("decimal_separator", _read_decimal_separator)
 COLUMNS = Clause("columns", _read_column_types)
+SHEET = Clause("sheet", lambda scanner: read_quoted(scanner).value)
 
-_FOR_CSV = (DELIMITER, SKIP_ROWS, DECIMAL_SEPARATOR)
-_FOR_TEXT = (ENCODING, NULL_VALUES, DATE_FORMAT, TIMESTAMP_FORMAT)
-_CLAUSES = by_keyword(
-    PATH, TABLE, FRESHNESS, FRESHNESS_COLUMN, FORMAT, *_FOR_CSV, *_FOR_TEXT, COLUMNS, *CATALOG_CLAUSES
-)
+_FOR_VALUES = (NULL_VALUES, DATE_FORMAT, TIMESTAMP_FORMAT)
+_READING = (DELIMITER, SKIP_ROWS, DECIMAL_SEPARATOR, ENCODING, *_FOR_VALUES, SHEET)
+_APPLICABLE: dict[FileFormat, tuple[object, ...]] = {
+    "parquet": (),
+    "csv": (DELIMITER, SKIP_ROWS, DECIMAL_SEPARATOR, ENCODING, *_FOR_VALUES),
+    "json": (ENCODING, *_FOR_VALUES),
+    "xlsx": (SHEET, SKIP_ROWS, *_FOR_VALUES),
+}
+_CLAUSES = by_keyword(PATH, TABLE, FRESHNESS, FRESHNESS_COLUMN, FORMAT, *_READING, COLUMNS, *CATALOG_CLAUSES)

@@ -42,6 +42,8 @@ class Source:
     declared: SourceDeclaration | None = None
     #: A query whose one column stands in for the freshness column.
     newest_sql: str | None = None
+    #: The project's models. No other project has them, so they tell apart what Strata keeps of two sources of one name.
+    project_models: tuple[str, ...] = ()
 
 
 @frozen

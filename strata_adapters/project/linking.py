@@ -71,7 +71,8 @@ class Linker:
         if declared.path is not None:
             # A project written on Windows must run elsewhere too.
             path = render(declared.path, self._scope).sql.replace("\\", "/")
-            return Source(name, patterns=(path,), options=declared.options, freshness=promise, declared=declared)
+            files = Source(name, patterns=(path,), options=declared.options, freshness=promise, declared=declared)
+            return replace(files, project_models=tuple(self._declarations.models))
         assert declared.table is not None
         table = self._table(declared.table)
         if model := self._model_named(table):

@@ -3,6 +3,7 @@
 import re
 import shlex
 
+import openpyxl
 import pytest
 
 
@@ -39,6 +40,23 @@ def test_clauses_apply_to_an_append_and_only_those_for_reading_are_taken(local):
     assert local.rows("from t order by code") == [["7", "2025-03-14"], ["8", "2025-01-02"]]
     for clause in ("skip_rws: 1", "freshness 1h", 'path: "other.csv"', "} model m { from t"):
         local.refused("import", "rows.csv", "u", "--read", clause)
+
+
+def test_a_workbook_is_imported(local):
+    book = openpyxl.Workbook()
+    book.active.append(["note"])
+    for row in (["code", "n"], ["007", 1]):
+        (book["data"] if "data" in book else book.create_sheet("data")).append(row)
+    book.save(local.folder / "t.xlsx")
+    assert "--read 'sheet: " in local.refused("import", "t.xlsx")
+    local.ok("import", "t.xlsx", "--read", 'sheet: "data"')
+    assert local.rows("from t") == [["007", 1]]
+
+
+def test_an_appended_decimal_keeps_its_digits(local):
+    local.load("t", "n\n1\n", "--read", "columns { n: decimal(38,18) }")
+    local.load("t", "n\n1.123456789012345678\n", "--mode", "append")
+    assert local.rows("select max(n)::varchar from t") == [["1.123456789012345678"]]
 
 
 def test_an_import_that_collides_gets_a_number(lake):

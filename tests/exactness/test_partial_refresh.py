@@ -1,10 +1,9 @@
 """Which partitions a change rebuilds."""
 
-import os
-
 import pytest
 
 from strata_adapters.execution.predicates import MOST_TERMS
+from strata_duckdb.session import Session
 from strata_duckdb.warehouse import DuckDBWarehouse
 from support import actions, codes
 
@@ -74,13 +73,12 @@ def test_a_renamed_file_or_an_unread_column_rebuilds_nothing(built):
     assert set(refreshed(built).values()) == {"skipped"}
 
 
-def test_unchanged_files_are_not_opened(built):
-    file = built.folder / "data/b.parquet"
-    before = file.stat()
-    file.write_bytes(b"x" * before.st_size)
-    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+def test_unchanged_files_are_not_opened(built, monkeypatch):
+    statements, execute = [], Session.execute
+    monkeypatch.setattr(Session, "execute", lambda self, sql: statements.append(sql) or execute(self, sql))
     built.parquet("data/late.parquet", events(("2025-01-02 23:59", 10)))
     assert built.run()["daily"].partitions == [["2025-01-02"]]
+    assert [name for name in ("late", "b") if f"{built.folder}/data/{name}." in str(statements)] == ["late"]
 
 
 def test_a_changed_dimension_hands_down_only_real_changes(built):

@@ -64,7 +64,9 @@ class DuckDBDialect(Dialect):
             return select
         return f"SELECT * FROM (\n{select}\n) AS q ORDER BY {', '.join(key_sql(key, self) for key in keys)}"
 
-    def read_files(self, pattern: str, options: FileOptions) -> str:
+    def read_files(self, pattern: str, options: FileOptions) -> str | None:
+        if options.format == "xlsx":
+            return None
         arguments: dict[str, str | None] = {}
         if options.format != "parquet":
             arguments |= {"dateformat": options.date_format, "timestampformat": options.timestamp_format}

@@ -6,6 +6,7 @@ import pytest
 
 from strata_adapters.errors import ModelError
 from strata_adapters.tables import DataType, Kind
+from strata_duckdb.files.text_file import zstd
 
 CLEAN = "id,name\n1,Zoë\n2,b\n"
 SALES = "shop,n\na,1\nb,2\nc,3\n"
@@ -48,6 +49,11 @@ def column(*values):
         (CLEAN.encode("utf-16-le"), {"encoding": "utf-16"}),
         (CLEAN.encode("latin-1"), {"encoding": "windows-1252"}),
         (CLEAN, {"encoding": "latin-1"}),
+        (("\ufeff" + CLEAN).encode("utf-16-be"), {}),
+        (CLEAN.encode("utf-32"), {}),
+        (CLEAN.encode("mac-roman"), {"encoding": "macintosh"}),
+        (zstd.compress(CLEAN.encode("cp1252")), {"encoding": "windows-1252", "suffix": ".zst"}),
+        (zstd.compress(b"id,name\n1,Zo\xc3\xab\r\n2,b\n"), {"suffix": ".zst"}),
         (gzip.compress(CLEAN.encode(), mtime=0), {"suffix": ".gz"}),
     ],
     ids=repr,
@@ -82,10 +88,34 @@ def test_ways_to_save_one_table(csv, content, options):
                 (SALES + "Total,6\n\n", {}),
                 ((SALES + "Summe:,6").encode("utf-16"), {}),
                 (gzip.compress(f"{SALES}Total,6".encode(), mtime=0), {"suffix": ".gz"}),
+                (zstd.compress(f"{SALES}Total,6".encode()), {"suffix": ".zst"}),
             ]
         ],
         (SALES + "a,1\n" * 9000 + "Total,9006\n", {}, "line 9005: the last row"),
         (SALES + ",6\n", {}, "line 5: the last row holds the sums"),
+        *[(SALES + f"{label},6\nd,5\n", {}, "line 5: .*counted twice") for label in ("Subtotal", "c Total", "Total c")],
+        ("k,shop,n\nx,a,1\nx,b,2\n,Total West,3\ny,c,4\n,Total East,4\n", {}, "line 4: .*counted twice"),
+        ("shop,n\nTotal,6\na,1\nb,2\nc,3\n", {}, "line 2: .*counted twice"),
+        (column(*range(9), "12o", "1O"), {}, "line 11: column 'x' has '12o', among 9 numbers"),
+        (column(1, 1, 1, "tbd", "tbd"), {}, "line 5: .*'tbd', among 3 numbers"),
+        (column(1.5, 2.5, "2025-01-01"), {}, "line 4: .*among 2 numbers"),
+        (column("2025-01-01", "2025-01-02", "2025-O1-O3x"), {}, "line 4: .*among 2 dates"),
+        (column("14/03/2025", "15/03/2025", "soon"), {}, "line 4: .*among 2 dates"),
+        *[
+            (column(amount), {}, "line 2: .*as text would not sort")
+            for amount in ("$9.00", "9,00 €", "-£1,200", "12%", "USD 9", "($3.50)", "R$ 5")
+        ],
+        (column("14/03/2025", "03/14/2025"), {}, "whether days or months"),
+        (column("$9", "$10", "$95"), {}, r"line 2: column 'x' has '\$9'"),
+        (column("14/03/25"), {}, "whether days or months"),
+        (column("14/03/2025 10:00"), {"columns": {"x": "date"}}, "not the date"),
+        *[
+            (column(number), {}, "line 2: .*would round")
+            for number in ("1.123456789012345678", "123456789012.1234567", "9007199254740993.0", "1e-400")
+        ],
+        (column("2025-03-01 10:00:00.1234567", "9999-12-31"), {}, "line 3: column 'x' has '9999-12-31'.*string"),
+        (column("2025-03-01 10:00:00.1234567"), {"columns": {"x": "timestamp"}}, "six decimals"),
+        (column("1e-3"), {"columns": {"x": DataType(Kind.DECIMAL, "", 9, 2)}}, "not the decimal"),
         (CLEAN + "Printed by Al,\n", {}, "line 4: .*footer"),
         ("id\n1\n2\n(2 rows)\n", {}, "line 4: .*footer"),
         *[
@@ -95,11 +125,10 @@ def test_ways_to_save_one_table(csv, content, options):
         (column(5, "1,2E+11"), {}, "line 3: .*decimal separator"),
         ("id,name\r\n1,a\r2,b\r", {}, "line 2: the row ends in CR alone"),
         (CLEAN, {"delimiter": ";"}, "split by ','"),
-        (CLEAN.encode("latin-1"), {}, r'line 2: .*\n.*`encoding: "latin-1"`'),
+        (CLEAN.encode("latin-1"), {}, r'line 2: .*\n.*`encoding: "windows-1252"`'),
         (b"a,b\n" + b"1,x\n" * 500 + b"1,\xe9\n", {}, "line 502: is not valid UTF-8"),
-        ("a,b\n1,€\n".encode("cp1252"), {"encoding": "cp1252"}, "line 2: has '€'"),
+        (b"a,b\n1,\x81\n", {"encoding": "cp1252"}, "line 2: is not valid CP1252"),
         (CLEAN.encode("utf-16-le"), {}, '`encoding: "utf-16"`'),
-        (("\ufeff" + CLEAN).encode("utf-16-be"), {}, "big-endian"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], {"suffix": ".gz"}, "cut short"),
         (b"PK\x03\x04", {}, "spreadsheet"),
         (column(1, "NA"), {}, r'line 3: .*\n.*`null_values: \["NA"\]`'),
@@ -132,6 +161,16 @@ def test_what_cannot_be_read_faithfully_is_refused(csv, content, options, messag
     [
         (["007", "12"], {}, "VARCHAR", None),
         (["+4915112345678"], {}, "VARCHAR", None),
+        (["007", "12", "13", "14", "15", "16"], {}, "VARCHAR", None),
+        (["1", "2", "3", "A1", "B2"], {}, "VARCHAR", None),
+        (["1", "2", "12o"], {"columns": {"x": "string"}}, "VARCHAR", None),
+        (["0.30000000000000004", "0.0", "1e+20"], {}, "DOUBLE", None),
+        (["0.10000000000000001", "1.000000000000000056e-01"], {}, "DOUBLE", ["0.1", "0.1"]),
+        (["1e-02"], {"columns": {"x": DataType(Kind.DECIMAL, "", 9, 2)}}, "DECIMAL(9,2)", ["0.01"]),
+        (["14/03/2025", "1/2/2025", "2025-01-02"], {}, "DATE", ["2025-03-14", "2025-02-01", "2025-01-02"]),
+        (["14.03.2025", "01.02.2025"], {"columns": {"x": "date"}}, "DATE", ["2025-03-14", "2025-02-01"]),
+        (["3/14/2025 3:04 PM", "1/2/2025"], {}, "TIMESTAMP", ["2025-03-14 15:04:00", "2025-01-02 00:00:00"]),
+        (["14-03-2025 10:00:01.5"], {}, "TIMESTAMP", ["2025-03-14 10:00:01.5"]),
         (["yes", "no"], {}, "VARCHAR", None),
         (["T", "F"], {}, "VARCHAR", None),
         (["NA", "DE"], {}, "VARCHAR", None),
@@ -166,7 +205,7 @@ def test_values(csv, written, options, native, read):
     assert (files.types["x"], [x for _, x in files.rows()]) == (native, read or written)
 
 
-@pytest.mark.parametrize(("last", "native"), [("1.5", "DOUBLE"), ("A1", "VARCHAR")])
+@pytest.mark.parametrize(("last", "native"), [("1.5", "DOUBLE"), ("007", "VARCHAR")])
 def test_the_last_row_counts(csv, last, native):
     files = csv(column(*range(100_000), last))
     assert (files.types["x"], files.rows()[-1][1]) == (native, last)
@@ -203,7 +242,7 @@ def test_years_can_be_names_when_the_header_is_pointed_out(csv):
         ("shop,n\nTotal,1\nb,2\nc,3\nd,4\n", {}),
         ("shop,kind\na,x\nb,y\nc,z\nTotal,oil\n", {}),
         ('n,note\n1,a\n2,b\n3,c\n4,"see\nTotal,6"\n', {}),
-        ("shop,n\na,unknown\nb,2\nc,3\nd,4\n", {"skip_rows": 0}),
+        ("shop,n\na,unknown\nb,2\nc,3\nd,4\n", {"skip_rows": 0, "columns": {"n": "string"}}),
         ("shop,n\na,unknown\nb,2\nc,3\nd,4\n", {"null_values": ("unknown",)}),
     ],
     ids=repr,
@@ -220,7 +259,7 @@ def test_text_in_one_file_keeps_the_other_files_text_as_written(csv, tmp_path, f
 
 
 @pytest.mark.parametrize(
-    ("first", "late"), [(10, "$12"), (1.5, "007"), ("2024-01-02", "14 Mar 2025"), ("2024-01-02", 45730), ("true", 1)]
+    ("first", "late"), [(10, "x12"), (1.5, "007"), ("2024-01-02", "14 Mar 2025"), ("2024-01-02", 45730), ("true", 1)]
 )
 def test_a_late_file_does_not_turn_a_column_into_text(csv, first, late):
     with pytest.raises(ModelError, match=r"column 'x' is \w+ in .*0\.csv but \w+ in .*1\.csv"):
@@ -238,7 +277,9 @@ def test_files_without_values_have_no_say(csv):
     assert files.select().count("read_csv") == 1
 
 
-@pytest.mark.parametrize(("first", "second"), [("NA", "1"), ("9007199254740993", "0.5")])
+@pytest.mark.parametrize(
+    ("first", "second"), [("NA", "1"), ("9007199254740993", "0.5"), ("9999-12-31", "2025-01-01 00:00:00.1234567")]
+)
 def test_losses_between_files_are_refused(csv, first, second):
     with pytest.raises(ModelError, match=r"1\.csv.*0\.csv"):
         csv(column(first), column(second))
@@ -258,6 +299,15 @@ def test_folders_and_paths(source, warehouse, tmp_path):
     path.parent.mkdir()
     path.write_text("c1\nx\n")
     assert warehouse.execute(source([path], "csv").select(path_column="p")) == [("x", 1, str(path))]
+
+
+def test_a_converted_file_keeps_its_path_and_folders_and_is_converted_again(source, warehouse, tmp_path):
+    path = tmp_path / "k=1" / "[a].csv"
+    path.parent.mkdir()
+    for text in ("5 \u20ac \u2013 net", "O\u2019Neil"):
+        path.write_text(f"t\n{text}\n", encoding="cp1252")
+        select = source([path], "csv", encoding="windows-1252").select(path_column="p")
+        assert warehouse.execute(select) == [(text, 1, str(path))]
 
 
 def test_a_file_too_large_to_judge_each_value_once_is_typed_alike(csv, monkeypatch):

@@ -4,7 +4,10 @@ from functools import partial
 import pytest
 
 from strata_adapters.errors import ModelError
+from strata_adapters.tables import DataType, Kind
+from strata_duckdb.files.text_file import zstd
 
+LONG = "1.123456789012345678"
 LINES = '{"id": 1, "name": "Zoë"}\n{"name": null, "id": 2}\n'
 ARRAY = '[\n{"id": 1, "name": "Zoë"},\n{"id": 2}\n]'
 
@@ -45,6 +48,11 @@ def test_ways_to_save_one_table(json, content):
         (['"01/02/2024"'], {"date_format": "%d/%m/%Y"}, "DATE", ["2024-02-01"]),
         (['"12"'], {"columns": {"x": "int64"}}, "BIGINT", ["12"]),
         (["1", '"NA"'], {"null_values": ("NA",)}, "BIGINT", ["1", None]),
+        ([LONG, "null"], {"columns": {"x": DataType(Kind.DECIMAL, "", 38, 18)}}, "DECIMAL(38,18)", [LONG, None]),
+        (["1.10", "1e3", '"a\\"1.50"'], {"columns": {"x": "string"}}, "VARCHAR", ["1.10", "1e3", 'a"1.50']),
+        ([f'{{"a":[{LONG},"-1.5",true]}}', LONG], {}, "JSON", None),
+        (["0.10000000000000001", "0.30000000000000004"], {}, "DOUBLE", ["0.1", "0.30000000000000004"]),
+        (['"14/03/2025"'], {}, "DATE", ["2025-03-14"]),
         (['{"a":[1]}', '"s"', "2"], {}, "JSON", None),
     ],
     ids=repr,
@@ -71,6 +79,9 @@ def test_values(json, written, options, native, read):
         (LINES + '{"id": 3, "id": 4}\n', "line 3: .*a key twice"),
         (LINES + '{"ID": 3}\n', "differ only in case"),
         (LINES + '{"day": "01/02/2024"}\n', "line 3: .*date_format"),
+        (LINES + f'{{"x": {LONG}}}\n', "line 3: .*would round"),
+        (LINES + '{"id": "3x"}\n', "line 3: .*among 2 numbers"),
+        (zstd.compress(LINES.encode())[:-2], "cut short"),
         (LINES.encode("utf-16"), "UTF-16"),
         (LINES.encode("latin-1"), "not valid UTF-8"),
     ],
@@ -86,6 +97,11 @@ def test_files_differ_in_keys_and_kinds(json, tmp_path):
     assert files.types == {"a": "BIGINT", "b": "JSON"}
     assert files.rows() == [("1", '"s"'), (None, "[1]"), (None, None)]
     assert files.rows([tmp_path / "2.json"]) == []
+
+
+def test_the_neighbours_of_a_long_number_are_read_as_usual(json):
+    files = json(f'{{"a/~b": [{LONG}], "0": 1.5, "*": "é", "d": "2025-01-02"}}\n{{"a/~b": null}}')
+    assert files.rows() == [(f"[{LONG}]", "1.5", "é", "2025-01-02"), (None, None, None, None)]
 
 
 def test_a_key_that_comes_late(json):

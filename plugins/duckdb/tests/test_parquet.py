@@ -1,6 +1,11 @@
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
-from strata_adapters.errors import ModelError
+from strata_adapters.errors import ModelError, WarehouseError
+from strata_adapters.tables import DataType, Kind
 from strata_duckdb.dialect import DIALECT
 
 
@@ -64,6 +69,64 @@ def test_irreconcilable_types_name_both_files_until_one_is_declared(write, sourc
     with pytest.raises(ModelError, match=r"'x' is INTEGER in .*1\.parquet but VARCHAR in .*2\.parquet"):
         source(paths, "parquet")
     assert source(paths, "parquet", columns={"X": "string"}).rows() == [("1",), ("a",)]
+
+
+@pytest.mark.parametrize(
+    ("stored", "declared", "read"),
+    [
+        ("encode('Köln''s')", "string", "Köln's"),
+        ("2.0::DOUBLE", "int64", "2"),
+        ("1.1::DOUBLE", DataType(Kind.DECIMAL, "", 38, 18), "1.100000000000000000"),
+        ("TIMESTAMP '2025-01-02'", "date", "2025-01-02"),
+        ("' 12'", "int64", "12"),
+        ("9007199254740993", "float64", "9007199254740992.0"),
+        ("'\\xff'::BLOB", "string", None),
+        ("1.5::DOUBLE", "int64", None),
+        ("'1.5'", "int64", None),
+        ("1.255", DataType(Kind.DECIMAL, "", 9, 2), None),
+        ("2", "bool", None),
+        ("TIMESTAMP '2025-01-02 10:00:00'", "date", None),
+        ("'2025-01-02 10:00:00.123456789'::TIMESTAMP_NS", "timestamp", None),
+    ],
+)
+def test_a_declared_type_changes_no_value(write, source, stored, declared, read):
+    files = source(
+        [write("1.parquet", f"SELECT {stored} AS x UNION ALL SELECT NULL")], "parquet", columns={"x": declared}
+    )
+    if read:
+        assert files.rows() == [(read,), (None,)]
+    else:
+        with pytest.raises(WarehouseError, match=r"1\.parquet: column 'x' has '.*cannot hold"):
+            files.rows()
+
+
+@pytest.mark.parametrize("form", ["{}", "[{}]", "{{a: {}}}"])
+def test_floats_in_one_file_do_not_round_the_integers_of_another(write, source, form):
+    values = [form.format(number) for number in ("0.5::DOUBLE", 2**53, 2**53 + 1)]
+    paths = [write(f"{number}.parquet", f"SELECT {value} AS x") for number, value in enumerate(values)]
+    assert "9007199254740992.0" in source(paths[:2], "parquet").rows()[1][0]
+    with pytest.raises(WarehouseError, match=r"2\.parquet: column 'x' has '.*9007199254740993"):
+        source(paths, "parquet").rows()
+
+
+def test_a_filter_finds_nan_though_the_statistics_leave_it_out(source, warehouse, tmp_path):
+    pq.write_table(pa.table({"x": [2.0, float("nan")]}), tmp_path / "a.parquet")
+    select = source([tmp_path / "a.parquet"], "parquet").select()
+    for where in ("isnan(x)", "x > 5"):
+        assert warehouse.execute(f"SELECT count(*) FROM ({select}) WHERE {where}") == [(1,)]
+
+
+@pytest.mark.parametrize(
+    ("values", "options", "message"),
+    [
+        (pa.array([b"ab"], pa.binary(2)), {"use_dictionary": False, "use_byte_stream_split": True}, "cannot be read"),
+        (pa.array([Decimal("1" * 45)], pa.decimal256(50, 0)), {}, "more than 38 digits"),
+    ],
+)
+def test_what_duckdb_cannot_read_exactly_is_named(source, tmp_path, values, options, message):
+    pq.write_table(pa.table({"x": values}), tmp_path / "a.parquet", **options)
+    with pytest.raises(ModelError, match=rf"a\.parquet: .*{message}"):
+        source([tmp_path / "a.parquet"], "parquet")
 
 
 def test_a_misspelt_declared_column(write, source):

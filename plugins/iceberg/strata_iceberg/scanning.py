@@ -54,7 +54,7 @@ def scan(table: Table, files: Mapping[str, LiveFile], file_column: str | None, b
             listed.append(f"{DIALECT.literals(paths)}[CAST(file_index AS BIGINT) + 1] AS {DIALECT.quote(file_column)}")
         keys = map(DIALECT.literal, names) if names else (str(field.field_id) for field in fields)
         entries = (f"{key}: {_entry(f'c{n}', fields[n])}" for n, key in enumerate(keys))
-        options = f"hive_partitioning = false, schema = MAP {{{', '.join(entries)}}}"
+        options = f"hive_partitioning = false, can_have_nan = true, schema = MAP {{{', '.join(entries)}}}"
         selects.append(f"SELECT {', '.join(listed)} FROM read_parquet({DIALECT.literals(paths.values())}, {options})")
     opened = [*(path for paths in groups.values() for path in paths.values()), *(str(each.path) for each in sources)]
     return Scan(" UNION ALL ".join(selects), tuple(dict.fromkeys(opened)))

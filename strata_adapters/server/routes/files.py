@@ -37,7 +37,7 @@ _UPLOAD = {"requestBody": {"required": True, **_CONTENT}}
 class Import(bodies.Body):
     name: str
     mode: Literal["create", "append", "replace"] = "create"
-    format: Literal["csv", "parquet", "json"] = "csv"
+    format: Literal["csv", "parquet", "json", "xlsx"] = "csv"
     tier: str | None = None
     comment: str | None = None
     #: As JSON.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import csv
 import re
 from collections import Counter
@@ -14,18 +13,16 @@ from strata_adapters.errors import ModelError
 from strata_adapters.files import FileOptions
 from strata_duckdb.files.csv_margins import LOOKS_LIKE_DATA, is_second_header
 from strata_duckdb.files.format import file_error
-from strata_duckdb.files.text_file import TextFile
+from strata_duckdb.files.text_file import TextFile, decoded
 
+#: The origin of a file that is the copy of a sheet.
+WORKBOOK = "workbook"
 _DELIMITERS = (",", ";", "\t", "|")
 _HEAD_LINES = 200
 _LONGEST_TITLE = 20
-_ENCODINGS = {"utf-8": "utf-8", "utf-8-sig": "utf-8", "ascii": "utf-8", "utf-16": "utf-16", "utf-16-le": "utf-16"}
-_ENCODINGS |= {"iso8859-1": "latin-1", "cp1252": "latin-1"}
 _EXCEL_DELIMITER = re.compile(r'"?sep=(.)"?[,;]*\s*', re.IGNORECASE)
 _ODDLY_QUOTED = re.compile("['\u2018\u201c\u201e\xab].*['\u2019\u201c\u201d\xbb]")
 _INVISIBLE = re.compile("[\u200b\ufeff]")
-_UNDECODED = re.compile("[\udc80-\udcff]")
-_NOT_LATIN_1 = re.compile("[\x80-\x9f]")
 # Python's reader takes one character, so a longer delimiter is first replaced by this one.
 _STAND_IN = "\x1f"
 _LONGEST_FIELD = 2**31 - 1
@@ -46,7 +43,7 @@ class CsvLayout:
     """`skip` counts the rows down to the header, and the header. A column with no header has the name ''."""
 
     compression: str
-    encoding: str
+    origin: str
     delimiter: str
     skip: int
     names: tuple[str, ...]
@@ -59,9 +56,7 @@ class CsvLayout:
 
 
 def find_layout(file: TextFile, options: FileOptions) -> CsvLayout:
-    encoding = _encoding(file, options.encoding)
-    head = list(islice(file.lines(encoding), (options.skip_rows or 0) + _HEAD_LINES))
-    _require_decoded(file.path, head, encoding)
+    head = list(islice(decoded(file.path, file.lines()), (options.skip_rows or 0) + _HEAD_LINES))
     announced = _EXCEL_DELIMITER.fullmatch(head[0]) if head else None
     skip = options.skip_rows or (1 if announced else 0)
     delimiter = options.delimiter or (announced[1] if announced else _delimiter(file.path, head, skip))
@@ -71,7 +66,7 @@ def find_layout(file: TextFile, options: FileOptions) -> CsvLayout:
         hint = f"`skip_rows: {skip}` leaves no row." if options.skip_rows else "Give it one, or remove the file."
         raise file_error(file.path, "has no header row", hint)
     header, *body = filled
-    if len(header.cells) == 1 and options.delimiter:
+    if len(header.cells) == 1 and options.delimiter and file.origin != WORKBOOK:
         _require_right_delimiter(file.path, head, skip, header, delimiter)
     if options.skip_rows is None:
         _require_header(file.path, header, body, rows)
@@ -92,12 +87,12 @@ def find_layout(file: TextFile, options: FileOptions) -> CsvLayout:
     ends = list(_line_ends(head[: body[0].line - 1 if body else None]))
     first_end = ends[rows[1].line - 2] if len(rows) > 1 and len(set(ends)) > 1 else ""
     skip = rows.index(header) + 1
-    return CsvLayout(file.compression, encoding, delimiter, skip, tuple(cells), is_spaced, first_end, sample)
+    return CsvLayout(file.compression, file.origin, delimiter, skip, tuple(cells), is_spaced, first_end, sample)
 
 
 def last_row(file: TextFile, layout: CsvLayout) -> list[str] | None:
     """The last row that is not blank, unless it may be the end of a value of many lines."""
-    for line in reversed(file.last_lines(layout.encoding)):
+    for line in reversed(file.last_lines()):
         if line.strip(f' \t\r\n"{layout.delimiter}'):
             return None if line.count('"') % 2 else next(_rows([line], layout.delimiter)).cells
     return None
@@ -105,13 +100,12 @@ def last_row(file: TextFile, layout: CsvLayout) -> list[str] | None:
 
 def require_regular_rows(file: TextFile, layout: CsvLayout) -> None:
     """Raise for the first row that is neither blank nor as wide as the header."""
-    _require_decoded(file.path, file.lines(layout.encoding), layout.encoding)
     _refuse_lone_returns(file, layout)
     width = len(layout.names)
     named = max(number for number, name in enumerate(layout.names, 1) if name)
     line = 1
     try:
-        for number, row in enumerate(_rows(file.lines(layout.encoding), layout.delimiter, strict=True)):
+        for number, row in enumerate(_rows(decoded(file.path, file.lines()), layout.delimiter, strict=True)):
             line = row.line + sum(cell.count("\n") for cell in row.cells) + 1
             if number >= layout.skip and row.filled and (len(row.cells) < named or "".join(row.cells[width:]).strip()):
                 hint = (
@@ -125,9 +119,16 @@ def require_regular_rows(file: TextFile, layout: CsvLayout) -> None:
         raise file_error(file.path, "a quoted value does not end where its field does", hint, line) from error
 
 
+def body_rows(file: TextFile, layout: CsvLayout) -> Iterator[Row]:
+    """The rows below the header. Those of a workbook are numbered as in its sheet."""
+    for number, row in enumerate(_rows(file.lines(), layout.delimiter), 1):
+        if number > layout.skip:
+            yield Row(number, row.cells) if file.origin == WORKBOOK else row
+
+
 def line_of(file: TextFile, layout: CsvLayout, cells: dict[int, str]) -> int | None:
     """The first line below the header that has these values, by position."""
-    for row in islice(_rows(file.lines(layout.encoding), layout.delimiter), layout.skip, None):
+    for row in body_rows(file, layout):
         if all(index < len(row.cells) and _bare(row.cells[index]) == _bare(cell) for index, cell in cells.items()):
             return row.line
     return None
@@ -139,9 +140,9 @@ def _line_ends(lines: Iterable[str]) -> Iterator[str]:
 
 def _refuse_lone_returns(file: TextFile, layout: CsvLayout) -> None:
     """Where DuckDB expects CR LF, it takes the character after a lone CR for the LF, and drops it."""
-    if {"\r", "\r\n"} <= set(_line_ends(file.lines(layout.encoding))):
-        ends = list(_line_ends(file.lines(layout.encoding)))
-        for row in islice(_rows(file.lines(layout.encoding), layout.delimiter), 1, None):
+    if {"\r", "\r\n"} <= set(_line_ends(file.lines())):
+        ends = list(_line_ends(file.lines()))
+        for row in islice(_rows(file.lines(), layout.delimiter), 1, None):
             if ends[row.line - 2] == "\r":
                 cause = "the row ends in CR alone, and others in CR LF"
                 raise file_error(file.path, cause, "Save the file with one kind of line end.", row.line - 1)
@@ -161,34 +162,6 @@ def _rows(lines: Iterable[str], delimiter: str, *, strict: bool = False) -> Iter
     for cells in reader:
         yield Row(line, cells)
         line = reader.line_num + 1
-
-
-def _encoding(file: TextFile, declared: str | None) -> str:
-    if marked := file.marked_encoding():
-        return marked
-    try:
-        encoding = _ENCODINGS[codecs.lookup(declared or "utf-8").name]
-    except LookupError:
-        hint = 'Save it as UTF-8. `encoding` can be "utf-8", "utf-16", "latin-1" or "windows-1252".'
-        raise file_error(file.path, f"DuckDB cannot read the encoding '{declared}'", hint) from None
-    # One source may hold files of both kinds, and text in Latin-1 is hardly ever valid UTF-8.
-    return "utf-8" if encoding == "latin-1" and file.is_utf8() else encoding
-
-
-def _require_decoded(path: str, lines: Iterable[str], encoding: str) -> None:
-    for number, line in enumerate(lines, 1):
-        if "\0" in line:
-            hint = 'If it is UTF-16, add `encoding: "utf-16"` to the source; otherwise it is damaged, or is not text.'
-            raise file_error(path, "has a NUL byte", hint, number)
-        if _UNDECODED.search(line):
-            hint = (
-                'If it is from Excel or Windows, add `encoding: "latin-1"` to the source; otherwise save it as UTF-8.'
-            )
-            raise file_error(path, f"is not valid {encoding.upper()}", hint, number)
-        if encoding == "latin-1" and (found := _NOT_LATIN_1.search(line)):
-            character = found[0].encode("latin-1").decode("cp1252", errors="replace")
-            cause = f"has '{character}' in Windows-1252, of which DuckDB reads only the Latin-1 part"
-            raise file_error(path, cause, "Save it as UTF-8.", number)
 
 
 def _delimiter(path: str, head: Sequence[str], skip: int) -> str:

@@ -27,13 +27,20 @@ class Scan:
     where: str = ""
     #: Keeps apart files that one call would read with the types of the first.
     schema: tuple[tuple[str, str], ...] = ()
+    #: What the files are, if it is their copies that are read: an encoding, or a workbook.
+    origin: str = ""
+    #: A REPLACE list for the function's columns.
+    replaced: str = ""
 
-    def over(self, paths: Iterable[str], *, with_path: bool = True) -> str:
-        """What follows FROM."""
-        arguments = [path_list(paths), *self.arguments, "hive_partitioning = false"]
+    def over(self, paths: Iterable[str], *, with_path: bool = True, folder: str = "") -> str:
+        """What follows FROM. `folder` is that of the files' copies."""
+        arguments = [path_list(folder + path for path in paths), *self.arguments, "hive_partitioning = false"]
         if with_path:
             arguments.append(f"filename = {DIALECT.literal(PATH_COLUMN)}")
-        return f"{self.function}({', '.join(arguments)})" + (f" WHERE {self.where}" if self.where else "")
+        call = f"{self.function}({', '.join(arguments)})"
+        if replaced := f"substr({PATH_COLUMN}, {len(folder) + 1}) AS {PATH_COLUMN}" if folder else self.replaced:
+            call = f"(SELECT * REPLACE ({replaced}) FROM {call})"
+        return call + (f" WHERE {self.where}" if self.where else "")
 
 
 class Format(ABC):
@@ -48,6 +55,10 @@ class Format(ABC):
     @abstractmethod
     def read(self, shape: Shape, columns: Sequence[Column]) -> tuple[Scan, Mapping[str, str]]:
         """How to scan a file, and the typed value of each of these columns that it has, by the column's name."""
+
+    def source(self, scan: Scan, paths: Sequence[str]) -> str:
+        """What follows FROM, ready to be read."""
+        return scan.over(paths)
 
 
 def path_list(paths: Iterable[str]) -> str:
@@ -74,6 +85,12 @@ def together_or_apart(
 
 def file_error(path: str, cause: str, hint: str | None = None, line: int | None = None) -> ModelError:
     return ModelError(f"{path}{f', line {line}' if line else ''}: {cause}", hint=hint)
+
+
+def refusal(path: str, name: str, value: str, cause: str) -> str:
+    """SQL that fails, and names the file and the value. `path` and `value` are SQL too."""
+    before, after = DIALECT.literal(f": column '{name}' has '"), DIALECT.literal(f"', {cause}")
+    return f"error({path} || {before} || left(CAST({value} AS VARCHAR), 60) || {after})"
 
 
 def unreadable(path: str, format_name: str, cause: str) -> ModelError:

@@ -14,11 +14,11 @@ from strata_adapters.errors import WarehouseError
 from strata_adapters.files import FileOptions
 from strata_adapters.tables import Column, Kind
 from strata_duckdb.dialect import DIALECT
-from strata_duckdb.files import spelling
+from strata_duckdb.files import json_numbers, spelling
 from strata_duckdb.files.format import PATH_COLUMN, Format, Scan, file_error, together_or_apart, unreadable
-from strata_duckdb.files.inference import Doubt, Sighting, fits_declared, infer
+from strata_duckdb.files.inference import Doubt, Sighting, infer, sighting_sql
 from strata_duckdb.files.shape import Field, Shape
-from strata_duckdb.files.spelling import Spelling
+from strata_duckdb.files.spelling import IN_STRINGS, Spelling
 from strata_duckdb.files.text_file import TextFile
 from strata_duckdb.session import Session
 
@@ -28,9 +28,7 @@ _HEAD_LINES = 1000
 _LINES = "newline_delimited"
 # Stands for the key of a record that is not an object with distinct keys.
 _BAD_RECORD = "\x01"
-# What a string may be taken for. "007" and "true" were quoted on purpose.
-_IN_STRINGS = [Spelling.BLANK, Spelling.MARKER, Spelling.DATE, Spelling.TIMESTAMP, Spelling.NANOSECONDS]
-_IN_STRINGS += [Spelling.INSTANT, Spelling.INSTANT_NANOSECONDS, Spelling.IMPOSSIBLE_DATE, Spelling.LOCAL_DATE]
+_EXACT = "exact"
 _HABIT = re.compile(
     r""""(?:[^"\\]|\\.)*+"?|(?P<comma>,(?=\s*+[]}]))|(?P<end>(?<=[]}])[,;](?=\s*+\Z))|(?P<comment>//|/\*|\#)"""
     r"|(?P<quote>['\u2018\u2019\u201c-\u201e])|(?P<word>\b(?:True|False|None|TRUE|FALSE|NULL)\b)|(?P<space>\xa0)"
@@ -53,35 +51,40 @@ class Json(Format):
     def inspect(self, paths: Sequence[str]) -> dict[str, Shape]:
         alike = defaultdict(list)
         for path in paths:
-            try:
-                alike[_conventions(TextFile(self.session, path))].append(path)
-            except WarehouseError as error:
-                raise unreadable(path, "JSON", error.message) from error
+            alike[_conventions(TextFile(path))].append(path)
         shapes: dict[str, Shape] = {}
         for conventions, group in alike.items():
             shapes |= together_or_apart(group, partial(self._profile, conventions), partial(self._recover, conventions))
         return shapes
 
     def read(self, shape: Shape, columns: Sequence[Column]) -> tuple[Scan, Mapping[str, str]]:
-        keys = {field.name.lower(): field.name for field in shape.fields}
+        fields = {field.name.lower(): field for field in shape.fields}
+        is_exact = _EXACT in dict(shape.conventions)
         types, values = [], {}
         for column in columns:
-            if key := keys.get(column.name.lower()):
+            if field := fields.get(column.name.lower()):
                 is_json = column.type.kind is Kind.JSON
-                types.append(f"{DIALECT.literal(key)}: '{'JSON' if is_json else 'VARCHAR'}'")
-                quoted = DIALECT.quote(key)
-                values[column.name] = quoted if is_json else spelling.value(quoted, column.type, self.options)
-        if not types:
-            return Scan("read_json_objects", _arguments(shape.conventions)), {}
+                types.append(f"{DIALECT.literal(field.name)}: '{'JSON' if is_json else 'VARCHAR'}'")
+                cell = _exact_cell(field.name, is_json) if is_exact else DIALECT.quote(field.name)
+                values[column.name] = cell if is_json else spelling.value(cell, column.type, self.options, field.trait)
+        if is_exact or not types:
+            marked = f"{json_numbers.marked('json')} AS json" if is_exact else ""
+            return Scan("read_json_objects", _arguments(shape.conventions), replaced=marked), values
         arguments = (f"columns = {{{', '.join(types)}}}, records = true", *_arguments(shape.conventions))
         return Scan("read_json", arguments), values
 
     def _profile(self, conventions: _Conventions, paths: Sequence[str]) -> dict[str, Shape]:
         sightings: dict[str, dict[str, list[Sighting]]] = {path: defaultdict(list) for path in paths}
         source = Scan("read_json_objects", _arguments(conventions)).over(paths)
-        for path, key, *sighting, _ in self.session.execute(self._profile_sql(source)):
+        habits: dict[str, _Conventions] = {}
+        for path, key, *sighting, has_marks, _ in self.session.execute(self._profile_sql(source)):
             sightings[path][key].append(Sighting(*sighting))
-        return {path: Shape(self._fields(path, seen), conventions) for path, seen in sightings.items()}
+            if has_marks:
+                habits[path] = ((_EXACT, "yes"),)
+        return {
+            path: Shape(self._fields(path, seen), conventions + habits.get(path, ()))
+            for path, seen in sightings.items()
+        }
 
     def _profile_sql(self, source: str) -> str:
         """One row for each file, key and spelling, with the keys in the order in which the records have them."""
@@ -91,30 +94,37 @@ class Json(Format):
             if column.type.kind is not Kind.JSON
         }
         bad_record = DIALECT.literal(_BAD_RECORD)
+        as_text = any(column.type.kind is Kind.STRING for column in self.options.columns)
+        cell = f"if(has_marks, {json_numbers.unmarked('cell')}, cell)"
         return f"""
             WITH records AS (
-              SELECT {PATH_COLUMN} AS path, json, json_keys(json) AS keys,
+              SELECT path, json, has_marks, json_keys(json) AS keys,
                      starts_with(json, '{{') AND len(keys) = list_unique(keys) AS is_good
-              FROM {source}
+              FROM (
+                SELECT path, has_marks, if(has_marks, {json_numbers.marked("raw")}, raw) AS json FROM (
+                  SELECT {PATH_COLUMN} AS path, json AS raw,
+                         {json_numbers.would_change("json", as_text=as_text)} AS has_marks
+                  FROM {source}))
             ), cells AS (
-              SELECT path, unnest(if(is_good, keys, [{bad_record}])) AS key,
+              SELECT path, has_marks, unnest(if(is_good, keys, [{bad_record}])) AS key,
                      unnest(range(if(is_good, len(keys), 1))) AS position,
                      unnest(if(is_good, json_type(json, '$.*'), ['OBJECT'])) AS kind,
                      unnest(if(is_good, json_extract_string(json, '$.*'), [CAST(json AS VARCHAR)])) AS cell
               FROM records
             ), distinct_cells AS (
-              SELECT path, key, kind, {spelling.trimmed("if(kind IN ('OBJECT', 'ARRAY'), left(cell, 80), cell)")} AS v,
-                     min(position) AS position
+              SELECT path, key, has_marks, kind IN ('OBJECT', 'ARRAY') AS is_nested,
+                     kind = 'VARCHAR' AND NOT {json_numbers.is_marked("cell")} AS is_string,
+                     {spelling.trimmed(f"if(kind IN ('OBJECT', 'ARRAY'), left({cell}, 80), {cell})")} AS v,
+                     min(position) AS position, count(*) AS n
               FROM cells GROUP BY ALL
             ), spelt AS (
-              SELECT *, {spelling.spelling("v", self.options)} AS spelling FROM distinct_cells
+              SELECT *, CASE WHEN is_nested THEN '{Spelling.NESTED}'
+                             WHEN NOT is_string OR bare IN {DIALECT.literals(IN_STRINGS)} THEN bare
+                             ELSE '{Spelling.TEXT}' END AS spelling
+              FROM (SELECT *, {spelling.spelling("v", self.options)} AS bare FROM distinct_cells)
             )
-            SELECT path, key,
-                   CASE WHEN kind IN ('OBJECT', 'ARRAY') THEN '{Spelling.NESTED}'
-                        WHEN kind <> 'VARCHAR' OR spelling IN {DIALECT.literals(_IN_STRINGS)} THEN spelling
-                        ELSE '{Spelling.TEXT}' END,
-                   {spelling.formatted_spelling("v", self.options)},
-                   {fits_declared("lower(key)", "v", declared, self.options)}, min(v), min(position) AS first_position
+            SELECT path, key, {sighting_sql("spelling", "lower(key)", declared, self.options)},
+                   bool_or(has_marks), min(position) AS first_position
             FROM spelt GROUP BY ALL ORDER BY first_position, key"""
 
     def _fields(self, path: str, seen: Mapping[str, Sequence[Sighting]]) -> tuple[Field, ...]:
@@ -137,15 +147,22 @@ class Json(Format):
         return tuple(fields.values())
 
     def _line_of(self, path: str, *texts: str) -> int | None:
-        lines = enumerate(TextFile(self.session, path).lines(), 1)
+        lines = enumerate(TextFile(path).lines(), 1)
         return next((number for number, line in lines if all(text in line for text in texts)), None)
 
     def _recover(self, conventions: _Conventions, path: str, error: WarehouseError) -> Shape:
-        file = TextFile(self.session, path)
+        file = TextFile(path)
         if not file.is_utf8():
             raise file_error(path, "is not valid UTF-8, as JSON must be", "Save it as UTF-8.") from error
         _refuse_typing_habits(file)
         raise unreadable(path, "JSON", error.message) from error
+
+
+def _exact_cell(key: str, is_json: bool) -> str:
+    pointer = DIALECT.literal("/" + key.replace("~", "~0").replace("/", "~1"))
+    if is_json:
+        return f"CAST(nullif({json_numbers.unmarked(f'json_extract(json, {pointer})')}, 'null') AS JSON)"
+    return json_numbers.unmarked(f"json_extract_string(json, {pointer})")
 
 
 def _refuse_typing_habits(file: TextFile) -> None:
@@ -162,8 +179,10 @@ def _refuse_typing_habits(file: TextFile) -> None:
 
 
 def _conventions(file: TextFile) -> _Conventions:
-    if file.marked_encoding() == "utf-16":
-        raise file_error(file.path, "is in UTF-16, and JSON must be in UTF-8", "Save it as UTF-8.")
+    if (encoding := file.marked_encoding() or "utf-8") != "utf-8":
+        raise file_error(file.path, f"is in {encoding.upper()}, and JSON must be in UTF-8", "Save it as UTF-8.")
+    if file.compression == "zstd":
+        file.last_lines()  # raises if it is cut short
     first = next(filter(str.strip, islice(file.lines(limit=_HEAD_CHARACTERS), _HEAD_LINES)), None)
     if first is None:
         raise file_error(file.path, "holds nothing but white space", "Write [] for no rows, or remove the file.")
@@ -180,4 +199,4 @@ def _is_record_line(line: str) -> bool:
 
 
 def _arguments(conventions: Sequence[tuple[str, str | int]]) -> tuple[str, ...]:
-    return tuple(f"{name} = {DIALECT.literal(str(setting))}" for name, setting in conventions)
+    return tuple(f"{name} = {DIALECT.literal(str(setting))}" for name, setting in conventions if name != _EXACT)

@@ -11,7 +11,8 @@ from strata_adapters.tables import Column
 from strata_adapters.warehouse import Row
 from strata_duckdb.dialect import DIALECT
 from strata_duckdb.files import hive
-from strata_duckdb.files.format import PATH_COLUMN, Format, Scan, file_error
+from strata_duckdb.files.copies import Copies
+from strata_duckdb.files.format import PATH_COLUMN, Format, Scan, file_error, refusal
 from strata_duckdb.files.parquet import Parquet
 from strata_duckdb.files.settling import settle
 from strata_duckdb.files.shape import Shape
@@ -19,10 +20,11 @@ from strata_duckdb.session import Session
 
 
 class DuckDBFileReader(FileReader):
-    version = "duckdb-2"
+    version = "duckdb-3"
 
     def __init__(self, session: Session) -> None:
         self._session = session
+        self._copies = Copies()
 
     def inspect(self, paths: Sequence[str], options: FileOptions) -> dict[str, str]:
         for path in paths:
@@ -38,6 +40,19 @@ class DuckDBFileReader(FileReader):
 
     def settle(self, shapes: Mapping[str, str], options: FileOptions, base: str) -> tuple[Column, ...]:
         return settle(shapes, options, base)
+
+    def settle_again(
+        self, shapes: Mapping[str, str], options: FileOptions, base: str, earlier: Sequence[Column]
+    ) -> tuple[Column, ...]:
+        return settle(shapes, options, base, earlier)
+
+    def loadable(self, column: Column, path_column: str) -> str | None:
+        if not column.type.native.endswith("_NS"):
+            return None
+        name = DIALECT.quote(column.name)
+        cause = f"and the warehouse keeps six decimals. Add `columns {{ {name}: string }}` to the source."
+        is_finer = f"regexp_matches(CAST({name} AS VARCHAR), '[.][0-9]{{7}}')"
+        return f"CASE WHEN {is_finer} THEN {refusal(path_column, column.name, name, cause)} ELSE {name} END"
 
     def select(
         self,
@@ -64,17 +79,21 @@ class DuckDBFileReader(FileReader):
             )
             groups[scan, tuple(values)].append(path)
         return "\nUNION ALL\n".join(
-            f"SELECT {_aliased([*values, PATH_COLUMN], names)} FROM {scan.over(paths)}"
+            f"SELECT {_aliased([*values, PATH_COLUMN], names)} FROM {file_format.source(scan, paths)}"
             for (scan, values), paths in groups.items()
         )
 
     def _format(self, options: FileOptions) -> Format:
         if options.format == "parquet":
             return Parquet(self._session, options)
+        if options.format == "xlsx":
+            from strata_duckdb.files.xlsx_format import Xlsx
+
+            return Xlsx(self._session, options, self._copies)
         from strata_duckdb.files.csv_format import Csv
         from strata_duckdb.files.json_format import Json
 
-        return (Csv if options.format == "csv" else Json)(self._session, options)
+        return Csv(self._session, options, self._copies) if options.format == "csv" else Json(self._session, options)
 
 
 def _aliased(values: Sequence[str], names: Sequence[str]) -> str:

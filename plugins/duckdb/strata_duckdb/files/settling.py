@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 
 from strata_adapters.errors import ModelError, did_you_mean
@@ -18,8 +18,11 @@ from strata_duckdb.files.widening import UNTYPED, widen
 _Forms = dict[Field, str]
 
 
-def settle(shapes: Mapping[str, str], options: FileOptions, base: str) -> tuple[Column, ...]:
-    if options.format == "csv":
+def settle(
+    shapes: Mapping[str, str], options: FileOptions, base: str, earlier: Sequence[Column] = ()
+) -> tuple[Column, ...]:
+    """A column that holds no value keeps its `earlier` type, so that a day without rows breaks no model."""
+    if options.format in ("csv", "xlsx"):
         _require_shared_columns(shapes)
     stored, in_folders = _collect(shapes, base)
     names = {key: next(iter(stored.get(key) or in_folders[key])).name for key in [*stored, *in_folders]}
@@ -27,11 +30,18 @@ def settle(shapes: Mapping[str, str], options: FileOptions, base: str) -> tuple[
     for key, name in names.items():
         if declared := find_column(options.columns, name):
             columns.append(Column(name, _native(declared.type)))
+        elif (before := find_column(earlier, name)) and _is_untyped(
+            stored.get(key, {}) | in_folders.get(key, {}), options
+        ):
+            columns.append(Column(name, before.type))
         else:
             native = _common_type(name, stored.get(key, {}), in_folders.get(key, {}), options)
             columns.append(Column(name, DIALECT.parse_type(native.replace(UNTYPED, "VARCHAR"))))
+    if options.format == "json" and not stored:
+        kept = [find_column(options.columns, each.name) or each for each in earlier if each.name.lower() not in names]
+        columns = [*(Column(each.name, _native(each.type)) for each in kept), *columns]
     for declared in options.columns:
-        if declared.name.lower() in names:
+        if find_column(columns, declared.name):
             continue
         # A JSON record leaves out what it lacks, so there a column may be declared before any file has it.
         if stored and options.format != "json":
@@ -42,6 +52,10 @@ def settle(shapes: Mapping[str, str], options: FileOptions, base: str) -> tuple[
         hint = "Declare them with `columns { name: type }`."
         raise ModelError(f"the files under {base} hold no columns", hint=hint)
     return tuple(columns)
+
+
+def _is_untyped(forms: _Forms, options: FileOptions) -> bool:
+    return all(field.type == UNTYPED if options.format == "parquet" else field.trait is Trait.EMPTY for field in forms)
 
 
 def _collect(shapes: Mapping[str, str], base: str) -> tuple[dict[str, _Forms], dict[str, _Forms]]:
@@ -101,6 +115,13 @@ def _refuse_losses(name: str, forms: _Forms, common: str | None) -> None:
         raise ModelError(
             f"column '{name}' has fractions in {fractions}, and in {by_trait[Trait.WIDE]} integers that a float rounds",
             hint=f"Declare it: `columns {{ {DIALECT.quote(name)}: decimal(38,9) }}`, or float64, or string.",
+        )
+    if common and common.endswith("_NS") and Trait.DISTANT in by_trait:
+        precise = next(path for field, path in forms.items() if field.type.endswith("_NS"))
+        raise ModelError(
+            f"column '{name}' has times with more than six decimals in {precise},"
+            f" and in {by_trait[Trait.DISTANT]} a year for which those cannot be kept",
+            hint=f"Add `columns {{ {DIALECT.quote(name)}: string }}`, and cast it in a model.",
         )
     others = {field: path for field, path in forms.items() if field.trait is not Trait.MARKERS}
     typed = _widen_all(others) if others else None

@@ -20,6 +20,11 @@ class Trait(StrEnum):
     MARKERS = "markers"
     #: Text such as 007, which shows that numbers in the column are codes.
     CODES = "codes"
+    #: Times too early or too late to be counted in nanoseconds.
+    DISTANT = "distant"
+    #: Dates that can be read in only this order. The values are the start of a `strptime` format.
+    DAY_FIRST = "%d/%m"
+    MONTH_FIRST = "%m/%d"
 
 
 @dataclass(frozen=True)
