@@ -33,6 +33,7 @@ from strata_adapters.site import Connector, Names, PathLike, Site, listed, named
 from strata_adapters.warehouse import Warehouse
 
 if TYPE_CHECKING:
+    from strata_adapters.catalog.sight import Seen
     from strata_adapters.execution.compilation import CompiledModel
     from strata_adapters.execution.explanation import Explanation
     from strata_adapters.execution.verification import Verification
@@ -141,14 +142,22 @@ class Project(Site):
             return inspection.plan(Assessor(context))
 
     def status(self, select: Names = (), *, freshness: str | None = None, now: Instant = None) -> Report[ModelStatus]:
-        """The state of each model. It writes nothing to the warehouse, and is recorded in the history."""
+        """The state of each model that the caller may see. It writes nothing to the warehouse.
+
+        It is recorded in the history, unless it asks about another time or sees only a part of the project.
+        """
         policy = self._policy(now, freshness)
+        if seen := self._seen():
+            names = self.graph().select(listed(select))
+            if select and not seen.visible.intersection(names):
+                raise ProjectError("no model that you may see is selected", hint="`strata status` lists them.")
+            return Report(tuple(self._states_as_seen(seen, names, policy)))
 
         def work() -> Report[ModelStatus]:
             with self._context(select, policy, with_ancestors=True) as context:
                 return inspection.status(Assessor(context), context.graph.select(listed(select)))
 
-        return self._monitor().recorded("check", policy, work)
+        return self._monitor().recorded("check", policy, work) if now is None else work()
 
     def verify(self, select: Names = (), *, now: Instant = None) -> Report[Verification]:
         """Compare each table, row by row, with its SQL over its inputs. Writes nothing."""
@@ -198,6 +207,30 @@ class Project(Site):
 
     def _states(self, warehouse: Warehouse, names: Collection[str], policy: Policy) -> Sequence[ModelStatus]:
         """As `status` tells them, on a connection that is open, and without a record or an alert."""
+        if seen := self._seen():
+            return self._states_as_seen(seen, names, policy)
+        return self._states_on(warehouse, names, policy)
+
+    def _seen(self) -> Seen | None:
+        """What the principal of STRATA_TOKEN may know of the project, if that is not all of it."""
+        if "STRATA_TOKEN" not in os.environ or not self.is_lake:
+            return None
+        from strata_adapters.catalog.sight import seen_by
+
+        graph = self.graph()
+        with self.lake(read_only=True) as lake:
+            seen = seen_by(lake.door, lake, graph)
+        return None if seen.whole >= graph.models.keys() else seen
+
+    def _states_as_seen(self, seen: Seen, names: Collection[str], policy: Policy) -> Sequence[ModelStatus]:
+        """A hidden input would look missing, so the states are worked out as the server does: with all in view."""
+        from strata_adapters.catalog.warehouse import LakeWarehouse
+
+        with self.lake(read_only=True) as lake:
+            visible = [name for name in names if name in seen.visible]
+            return seen.states(self._states_on(LakeWarehouse(lake.as_operator()), visible, policy))
+
+    def _states_on(self, warehouse: Warehouse, names: Collection[str], policy: Policy) -> Sequence[ModelStatus]:
         graph = self._link(warehouse.dialect, warehouse.schema, policy, warehouse.catalog)
         needed = graph.ancestors(names)
         selected = [name for name in graph.models if name in needed]

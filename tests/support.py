@@ -11,13 +11,16 @@ import sys
 import tempfile
 import time
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import count
 from pathlib import Path
+from unittest import mock
 
 import duckdb
 
 from strata_adapters import load_project
 from strata_adapters.cli import main
+from strata_adapters.planning import policy
 
 _ticks = count(1_700_000_000)
 
@@ -76,6 +79,11 @@ class Sandbox:
 
     def run(self, *select, **options):
         return self.project.run(select, **options)
+
+    def check(self, now, **options):
+        """A `status` that is recorded, on a machine whose clock says `now`."""
+        with mock.patch.object(policy, "_instant", return_value=datetime.fromisoformat(now)):
+            return self.project.status(**options)
 
     def strata(self, command, *words):
         """Run a command on this project, in this process."""

@@ -111,7 +111,7 @@ class Gate:
             yield
         except (ProjectError, BrokenKey) as error:
             if writes or (self.principal and isinstance(error, NotFound | Forbidden)):
-                self.record_refusal(action, subject or "", error.message, getattr(error, "object_id", None))
+                self.record_refusal(action, subject or "", error.outline, getattr(error, "object_id", None))
             raise
 
 

@@ -66,6 +66,12 @@ class Lake:
         other._door, other._borrowed = Door(self.store, scope, other.address), True
         return other
 
+    def as_operator(self) -> Lake:
+        """The same connections and workspace, with no grant in the way. Show the caller only what it may see."""
+        other = Lake(self.store, replace(self.address, token=None))
+        other._door, other._borrowed = Door(self.store, self.door.scope, other.address), True
+        return other
+
     def close(self) -> None:
         if not self._borrowed:
             door, self._door = self._door, None

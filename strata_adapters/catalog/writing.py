@@ -104,7 +104,8 @@ def write_table(
                 return base
             if seen and _state(base) != _state(seen):
                 hint = "Nothing was written. Run again to start from what is there now."
-                raise WarehouseError(f"someone else changed {held.coordinate} meanwhile", hint=hint)
+                problem = f"someone else changed {held.coordinate} meanwhile"
+                raise WarehouseError(problem, hint=hint, outline=problem)
             return _commit(door, held, base, prepare(base), operation_id)
 
         def commit(operation_id: str) -> StoredTable:
@@ -195,4 +196,5 @@ def _check_key(door: Door, entry: Entry, base: StoredTable, rows: Rows) -> None:
     for fault, select in faults.items():
         if found := engine.execute(f"SELECT {texts} FROM ({select}) ORDER BY ALL LIMIT {_EXAMPLES}"):
             examples = "; ".join(", ".join(f"{c.name} = {v}" for c, v in zip(key, row, strict=True)) for row in found)
-            raise BrokenKey(f"the primary key of {entry.coordinate} {fault}: {examples}", hint="Nothing was written.")
+            problem = f"the primary key of {entry.coordinate} {fault}"
+            raise BrokenKey(f"{problem}: {examples}", hint="Nothing was written.", outline=problem)

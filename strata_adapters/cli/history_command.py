@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import os
 from argparse import Namespace
+from dataclasses import replace
 from typing import Any
 
 from strata_adapters.cli.output import print_report
 from strata_adapters.errors import ProjectError, did_you_mean
+from strata_adapters.monitoring.history import History, RunRecord
 from strata_adapters.report import catalog_json, catalog_text
 from strata_adapters.report.history import model_lines, overview_lines
 from strata_adapters.report.text import Line
 from strata_adapters.site import Site, site_at
+from strata_adapters.tables import Relation
 
 
 def run_history_command(arguments: Namespace) -> int:
     site, name = site_at(arguments.project, arguments.warehouse, arguments.target), arguments.name
-    history = site.history(name, last=arguments.last, now=arguments.now)
+    history = _as_seen(site, site.history(name, last=arguments.last, now=arguments.now))
     document: dict[str, Any] = {"ok": True, **history.to_json()}
     lines = [line for model in history.models for line in model_lines(model)] if name else list(overview_lines(history))
     if name and site.is_lake:
@@ -26,6 +30,23 @@ def run_history_command(arguments: Namespace) -> int:
         raise ProjectError(f"there is no history of a model named '{name}'", hint=hint)
     print_report(arguments, document, lines)
     return 0
+
+
+def _as_seen(site: Site, history: History) -> History:
+    """The project is not read here, so a principal gets words only if nothing in the workspace is hidden."""
+    if "STRATA_TOKEN" not in os.environ or not site.is_lake:
+        return history
+    from strata_adapters.catalog.sight import WITHHELD, browsing
+
+    def wordless(run: RunRecord) -> RunRecord:
+        return replace(run, error=run.error and WITHHELD, reasons=[each | {"detail": WITHHELD} for each in run.reasons])
+
+    with site.lake(read_only=True) as lake:
+        if lake.door.may("browse", lake.door.workspace):
+            return history
+        browses = browsing(lake.door, lake)
+        models = [model for model in history.models if browses(Relation(model.name))]
+    return History(tuple(replace(model, runs=tuple(map(wordless, model.runs))) for model in models), ())
 
 
 def _snapshots(site: Site, name: str, document: dict[str, Any], known: bool) -> list[Line]:

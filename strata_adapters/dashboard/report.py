@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from strata_adapters.api import Project
@@ -16,9 +17,12 @@ if TYPE_CHECKING:
 
 
 def gather_report(project: Project, now: Instant) -> Json:
-    at = project._policy(now).now
-    snapshot = Snapshot(project, project.graph(), project.status(now=at).models, at)
-    models, sight = snapshot.graph.models, Sight.of_everything(snapshot.graph)
+    at, graph, seen = project._policy(now).now, project.graph(), project._seen()
+    snapshot = Snapshot(project, graph, project.status(now=None if now is None else at).models, at)
+    sight = Sight.of_everything(graph)
+    if seen:
+        sight = replace(sight, visible=seen.visible, whole=seen.whole)
+    models = {name: model for name, model in graph.models.items() if name in sight.visible}
     history, partitions = history_of(snapshot, None, RECORDS_SHOWN), read_partitions(snapshot, list(models))
     pasts = {each.name: each for each in (history.models if history else ())}
     objects = []

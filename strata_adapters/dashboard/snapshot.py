@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from strata_adapters.errors import StrataError
+from strata_adapters.errors import StrataError, without_rows
 from strata_adapters.execution.results import Json, ModelStatus, instant_text
 from strata_adapters.monitoring.history import History, ModelHistory
 from strata_adapters.monitoring.observations import FAILED
@@ -42,17 +42,21 @@ class Sight:
         return cls(names, names, lambda text: redact(text).replace(f"{graph.folder}{os.sep}", ""))
 
     def words(self, name: str, text: str | None) -> str | None:
-        return self.scrub(text) if text and name in self.whole else None
+        """One line: an error that an earlier release recorded goes on with rows."""
+        return self.scrub(text.partition("\n")[0]) if text and name in self.whole else None
 
     def reasons(self, name: str, reasons: Sequence[Mapping[str, str]]) -> list[Json]:
         return [{"code": each["code"], "detail": self.words(name, each["detail"])} for each in reasons]
 
     def status(self, status: ModelStatus) -> Json:
-        name, document = status.name, status.to_json()
+        name, document, error = status.name, status.to_json(), status.error and without_rows(status.error)
+        for reason in document["reasons"]:
+            if status.error and reason["detail"] in status.error:
+                reason["detail"] = error
         return document | {
             "reasons": self.reasons(name, document["reasons"]),
             "notes": list(map(self.scrub, document["notes"])) if name in self.whole else [],
-            "error": status.error and (self.words(name, status.error) or "its state cannot be told"),
+            "error": status.error and (self.words(name, error) or "its state cannot be told"),
         }
 
 

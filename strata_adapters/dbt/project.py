@@ -94,6 +94,8 @@ class DbtProject:
         return self._recorded("run", request, lambda timed: self._run(timed, build, threads, listener))
 
     def status(self, request: Request) -> Report[ModelStatus]:
+        if request.now is not None:  # a question about another time is no check
+            return self._status(request)
         return self._recorded("check", request, self._status)
 
     def history(self, model: str | None, last: int, now: Instant) -> History:

@@ -161,7 +161,8 @@ class Scheduler:
             before.step.reasons if before else along if built_before else (Reason(Code.NEVER_BUILT, "no table yet"),)
         )
         if outcome.status not in ("success", "pass", "warn"):
-            error = ModelError(outcome.message.strip() or f"dbt says: {outcome.status}", hint=f"See {model.text.path}.")
+            said = f"dbt says: {outcome.status}"
+            error = ModelError(outcome.message.strip() or said, hint=f"See {model.text.path}.", outline=said)
             return replace(failure(model.name, error, reasons), seconds=outcome.seconds)
         receipt = after.record(model, before)
         notes = (*after.standing_notes(model), *([outcome.message] if outcome.status == "warn" else []))

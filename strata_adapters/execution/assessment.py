@@ -120,7 +120,7 @@ class Assessor:
             sql = self.context.fill(model.query, ["t"] * len(model.slots))
             if columns and (found := unknown_column(sql, self.context.dialect.sqlglot_name, columns, error.message)):
                 word, hint = found[0], did_you_mean(*found) or hint
-        return ModelError(error.message, hint=hint, position=model.locate(word))
+        return ModelError(error.message, hint=hint, position=model.locate(word), outline=error.outline)
 
 
 def without_recheck(judgement: Judgement) -> Judgement:

@@ -13,6 +13,7 @@ from strata_adapters.keys import bare_column
 from strata_adapters.planning.reasons import counted
 from strata_adapters.project.graph import OWN_ROWS, Check, Model
 from strata_adapters.receipts import Receipt
+from strata_adapters.redaction import redact
 from strata_adapters.tables import Column, find_column
 
 _SAMPLE_ROWS = 5
@@ -47,6 +48,7 @@ class Checker:
                 "\n".join(_describe(result) for _, result in failed),
                 hint="Nothing was published. Mend the rows or the SQL, or end the check with `warn`.",
                 position=failed[0][0].declared.label.position(),
+                outline="; ".join(f"check {r.check} found {counted(r.rows, 'bad row')}" for _, r in failed),
             )
             error.results = results
             raise error
@@ -68,7 +70,9 @@ class Checker:
         except WarehouseError as error:
             problem = f"check {declared.label.value} cannot be evaluated: {error.message}"
             raise ModelError(problem, hint=error.hint, position=declared.label.position()) from None
-        sample = tuple({c.name: v and v[:_LONGEST_VALUE] for c, v in zip(shown, row, strict=True)} for row in rows)
+        sample = tuple(
+            {c.name: v and redact(v)[:_LONGEST_VALUE] for c, v in zip(shown, row, strict=True)} for row in rows
+        )
         return CheckResult(declared.label.value, "warn" if declared.warns else "error", count, sample)
 
     def _bad_rows(self, check: Check, columns: Sequence[Column], new: str, whole: str) -> str:

@@ -9,6 +9,7 @@ from strata_adapters.errors import ModelError, did_you_mean
 from strata_adapters.keys import key_columns
 from strata_adapters.language.declarations import Text
 from strata_adapters.project.graph import Model
+from strata_adapters.redaction import reveals_secret
 from strata_adapters.tables import TEMPORAL, Column, DataType, Kind, find_column
 from strata_adapters.warehouse import Warehouse
 
@@ -82,6 +83,10 @@ def _cast(dialect: Dialect, column: Column, wanted: DataType) -> str:
 
 def check_clause_columns(model: Model, columns: Sequence[Column]) -> None:
     declared = model.declared
+    for number, column in enumerate(columns if model.holds_secret else (), 1):
+        if any(reveals_secret(t, model.query.template, model.text.value) for t in (column.name, column.type.native)):
+            problem = f"the name of the result's column {number} holds a secret, which all who see the table could read"
+            raise ModelError(problem, hint="Give that column a name, with AS.", position=model.locate(""))
     for text, key in zip(declared.partition_by, model.keys, strict=True):
         for name in key_columns(key):
             require_column(columns, text, "partition_by", name)
@@ -150,4 +155,5 @@ def refuse_duplicates(
             ", ".join(f"{column.name} = {value}" for column, value in zip(key, values, strict=True)) + f" ({rows} rows)"
             for *values, rows in found
         )
-        raise ModelError(f"{clause} has duplicates: {examples}", hint=hint, position=names[0].position())
+        problem = f"{clause} has duplicates"
+        raise ModelError(f"{problem}: {examples}", hint=hint, position=names[0].position(), outline=problem)

@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
-from strata_adapters.errors import ProjectError
+from strata_adapters.errors import ProjectError, without_rows
 from strata_adapters.execution.context import Context
 from strata_adapters.execution.results import Json, ModelResult
 from strata_adapters.execution.runner import Listener
@@ -20,7 +20,7 @@ from strata_adapters.lineage.datasets import Datasets
 from strata_adapters.lineage.delivery import Courier, warn
 from strata_adapters.planning.reasons import Action
 from strata_adapters.project.graph import Model
-from strata_adapters.redaction import redact
+from strata_adapters.redaction import redact_document
 from strata_adapters.tables import Column
 from strata_adapters.tracing import ANY, fitted
 
@@ -144,7 +144,7 @@ class _Announcer:
 
     def _end(self, run: _Run, outcome: str, datasets: Json, error: str | None = None) -> None:
         self._start(run)
-        facet = _facet("ErrorMessageRunFacet", message=redact(error or ""), programmingLanguage="SQL")
+        facet = _facet("ErrorMessageRunFacet", message=without_rows(error or ""), programmingLanguage="SQL")
         self._send(run, outcome, _now(), datasets, {"errorMessage": facet} if error else {})
 
     def _send(self, run: _Run, kind: str, at: datetime, datasets: Json, facets: Json) -> None:
@@ -159,8 +159,8 @@ class _Announcer:
                 "schemaURL": f"{_SPEC}/2-0-2/OpenLineage.json#/$defs/RunEvent",
                 "run": {"runId": run.id, "facets": facets},
                 "job": {"namespace": self._namespace, "name": run.job},
-                "inputs": datasets.get("inputs", []),
-                "outputs": datasets.get("outputs", []),
+                "inputs": redact_document(datasets.get("inputs", [])),
+                "outputs": redact_document(datasets.get("outputs", [])),
             }
         )
 

@@ -11,7 +11,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from strata_adapters.errors import ProjectError, StrataError
+from strata_adapters.errors import ProjectError, StrataError, without_rows
 from strata_adapters.execution.results import ModelResult, ModelStatus, Report
 from strata_adapters.frozen import frozen
 from strata_adapters.monitoring.alerts import WHOLE_RUN, deliver_queued, queue_changes
@@ -58,7 +58,7 @@ class Monitor:
         except StrataError as error:
             # A mistake in a command is for whoever typed it, and a check may just have met a run's lock.
             if kind == "run" and not isinstance(error, ProjectError):
-                self._record(Command(kind, policy.now, time.perf_counter() - start, (), str(error)))
+                self._record(Command(kind, policy.now, time.perf_counter() - start, (), without_rows(str(error))))
             raise
         as_declared = policy.thresholds is None and not policy.backfill
         self._record(Command(kind, policy.now, time.perf_counter() - start, report.models, None, as_declared))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from strata_adapters.errors import without_rows
 from strata_adapters.execution.results import ModelResult, ModelStatus
 from strata_adapters.frozen import frozen
 from strata_adapters.planning.reasons import Action, State
@@ -22,7 +23,8 @@ class Observation:
 
 
 def observe(entry: ModelResult | ModelStatus) -> Observation:
-    detail = entry.error or "; ".join([*(f"{r.code}: {r.detail}" for r in entry.reasons), *entry.notes])
+    """Notes are left out, since those of warnings quote rows."""
+    detail = without_rows(entry.error) if entry.error else "; ".join(f"{r.code}: {r.detail}" for r in entry.reasons)
     return Observation(entry.name, _state(entry), redact(detail), entry)
 
 

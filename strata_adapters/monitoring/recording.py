@@ -10,11 +10,13 @@ from dataclasses import replace
 from datetime import datetime
 from sqlite3 import Connection
 
+from strata_adapters.errors import without_rows
 from strata_adapters.execution.results import ModelResult, ModelStatus
 from strata_adapters.frozen import frozen
 from strata_adapters.monitoring.observations import FAILED, Observation, observe
 from strata_adapters.planning.reasons import Action, State
 from strata_adapters.project.monitoring_settings import MonitoringSettings
+from strata_adapters.redaction import redact_document
 
 _KEYS_KEPT = 20
 _LONGEST_ERROR = 2000
@@ -60,11 +62,14 @@ class Recorder:
         """That a model was skipped is in the command's counts, and in its spans."""
         worked = [e for e in command.entries if isinstance(e, ModelResult) and e.action is not Action.SKIPPED]
         for result in worked:
-            keys, reasons = result.partitions, result.to_json()["reasons"]
+            keys, reasons = (
+                result.partitions and redact_document(result.partitions[:_KEYS_KEPT]),
+                result.to_json()["reasons"],
+            )
             values = (
                 *(self._site, result.name, command.at.timestamp(), self._recorded, result.action.value),
-                *(result.seconds, result.rows, result.partitions_rebuilt, json.dumps(keys and keys[:_KEYS_KEPT])),
-                *(json.dumps(reasons), result.error and _storable(result.error)),
+                *(result.seconds, result.rows, result.partitions_rebuilt, json.dumps(keys)),
+                *(json.dumps(reasons), result.error and _storable(without_rows(result.error))),
             )
             self._db.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values)
         self._trim("runs", "model", [result.name for result in worked])

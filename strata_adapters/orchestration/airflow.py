@@ -11,7 +11,7 @@ from typing import Any
 from airflow.sdk import DAG, BaseOperator, BaseSensorOperator
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
-from strata_adapters.errors import ProjectError, StrataError
+from strata_adapters.errors import ProjectError, StrataError, without_rows
 from strata_adapters.execution.results import Json
 from strata_adapters.orchestration.sensing import Condition
 from strata_adapters.orchestration.work import dependencies, refresh_model, stored_form
@@ -67,7 +67,7 @@ class StrataOperator(BaseOperator):
         # Pushed and not returned, since a task that is skipped or fails returns nothing.
         context["ti"].xcom_push(key="result", value=stored_form(result))
         if not result.ok:
-            raise _failure(result.error or f"{self.model} failed", is_mistake=False)
+            raise _failure(without_rows(result.error) if result.error else f"{self.model} failed", is_mistake=False)
         if result.action is Action.SKIPPED:
             raise AirflowSkipException(printable(f"{self.model} is {result.state}, and was left as it is"))
 

@@ -11,7 +11,7 @@ from prefect.artifacts import create_table_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.states import Completed
 
-from strata_adapters.errors import ModelError, StrataError
+from strata_adapters.errors import ModelError, StrataError, without_rows
 from strata_adapters.execution.results import Json
 from strata_adapters.orchestration.sensing import Condition
 from strata_adapters.orchestration.work import dependencies, refresh_model, stored_form
@@ -68,7 +68,7 @@ def _refresh(project: str, target: str | None, model: str) -> Any:
     except StrataError as error:  # its causes may hold a password
         raise StrataError(printable(str(error))) from None
     if not result.ok:
-        raise ModelError(printable(result.error or f"{model} failed"))
+        raise ModelError(printable(without_rows(result.error) if result.error else f"{model} failed"))
     if result.action is Action.SKIPPED:
         return Completed(name="Skipped", message=f"it is {result.state}", data=stored_form(result))
     return stored_form(result)

@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from strata_adapters.api import Project
-from strata_adapters.errors import Locked
+from strata_adapters.errors import Locked, without_rows
+from strata_adapters.execution.checks import with_checks
 from strata_adapters.execution.context import Context
 from strata_adapters.execution.results import Json, ModelResult
 from strata_adapters.planning.policy import Policy
 from strata_adapters.querying.freshness import selector_for
-from strata_adapters.redaction import redact
 from strata_adapters.report.printable import printable
 from strata_adapters.report.text import result_lines
 from strata_adapters.site import Names, PathLike, listed
@@ -80,6 +80,9 @@ def refresh_model(path: PathLike, target: str | None, model: str, log: Log) -> M
 
 
 def stored_form(result: ModelResult) -> Json:
-    """The entry of `strata run --json`, in plain types, for an orchestrator's database."""
+    """The entry of `strata run --json`, in plain types and without rows, for an orchestrator's database."""
+    checks = tuple(replace(check, sample=()) for check in result.checks)
+    notes = with_checks(ModelResult(result.name, result.action), checks).notes
     words = {"action": result.action.value, "state": result.state and result.state.value}
-    return result.to_json() | words | {"error": result.error and redact(result.error)}
+    error = result.error and without_rows(result.error)
+    return replace(result, checks=checks, notes=notes, error=error).to_json() | words

@@ -10,7 +10,7 @@ from typing import Any
 from strata_adapters.errors import ProjectError, did_you_mean
 from strata_adapters.frozen import frozen
 from strata_adapters.language.declarations import Text
-from strata_adapters.redaction import looks_secret, redact, remember_secret
+from strata_adapters.redaction import is_secret, looks_secret, redact, remember_secret, remember_spellings
 
 #: Stands before each name that `ref` or `source` wrote, so that it is not taken for a CTE of the same name.
 REF_MARK = "/*ref*/"
@@ -52,6 +52,8 @@ def render(text: Text, scope: JinjaScope) -> Rendered:
         "env_var": calls.env_var,
     }
     sql = run_template(text, functions, {"literal": calls.literal})
+    for secret in calls.secrets:
+        remember_spellings(secret, sql, text.value)
     return Rendered(sql, calls.saw_secret)
 
 
@@ -73,6 +75,7 @@ class _Calls:
     def __init__(self, scope: JinjaScope) -> None:
         self._scope = scope
         self.saw_secret = False
+        self.secrets: list[str] = []
 
     def ref(self, *names: object) -> str:
         if len(names) != 1:
@@ -97,16 +100,19 @@ class _Calls:
             raise ProjectError(
                 f"the variable '{key}' is not set", hint=did_you_mean(key, self._scope.variables) or ways
             )
-        if looks_secret(key):
-            self.saw_secret = True
-            _remember(value)
         # A plainly named variable may have taken a secret from the environment in strata.toml.
-        self.saw_secret |= _is_masked(repr(value)) or (isinstance(value, str) and _is_masked(value))
+        secrets = [text for text in _texts(value) if looks_secret(key, value) or _is_masked(text)]
+        self.saw_secret |= bool(secrets)
+        self.secrets += secrets if looks_secret(key, value) else filter(is_secret, secrets)
+        for secret in self.secrets:
+            remember_secret(secret)
         return value
 
     def env_var(self, name: object = "", default: object = _NO_DEFAULT) -> object:
         self.saw_secret = True
-        return _env_var(name, default)
+        value = _env_var(name, default)
+        self.secrets += filter(is_secret, _texts(value))
+        return value
 
     def literal(self, value: object) -> str:
         if value is None:
@@ -139,19 +145,17 @@ def _env_var(name: object = "", default: object = _NO_DEFAULT) -> object:
     if value is _NO_DEFAULT:
         hint = f"Set it, or give a default: env_var('{key}', '...')."
         raise ProjectError(f"the environment variable '{key}' is not set", hint=hint)
-    if looks_secret(key):
-        _remember(value)
+    for secret in _texts(value) if looks_secret(key, value) else ():
+        remember_secret(secret)
     return value
 
 
-def _remember(secret: object) -> None:
-    if isinstance(secret, Mapping):
-        secret = list(secret.values())
-    if isinstance(secret, list | tuple):
-        for part in secret:
-            _remember(part)
-    elif secret is not None and not isinstance(secret, bool):
-        remember_secret(str(secret))
+def _texts(value: object) -> list[str]:
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        return [text for part in value for text in _texts(part)]
+    return [] if value is None or isinstance(value, bool) else [str(value)]
 
 
 def _is_masked(text: str) -> bool:

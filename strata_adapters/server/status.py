@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from strata_adapters.catalog.names import name_key
+from strata_adapters.catalog.sight import seen_by
 from strata_adapters.dashboard.snapshot import Sight
 from strata_adapters.errors import ProjectError, StrataError
 from strata_adapters.execution.results import ModelStatus
@@ -15,7 +15,6 @@ from strata_adapters.project.graph import Graph
 from strata_adapters.server.backend import Backend, Caller
 from strata_adapters.server.project import Loaded
 from strata_adapters.server.scrubbing import without_paths
-from strata_adapters.tables import Relation
 
 KEPT_SECONDS = 3.0
 Json = dict[str, Any]
@@ -61,35 +60,6 @@ def broken_project(error: ProjectError, caller: Caller) -> BrokenProject:
     return BrokenProject(f"the project has a mistake{told}", hint="`strata status` on the server shows where.")
 
 
-def _browsing(caller: Caller) -> Callable[[Relation | None], bool]:
-    """Files, and tables that are yet to be built, go by the nearest object above them."""
-    gate, lake = caller.gate, caller.own_lake
-    workspace = gate.workspace
-    if lake is None or gate.may("browse", workspace):
-        return lambda relation: True
-
-    def browses(relation: Relation | None) -> bool:
-        path = lake.door.directory.full_path(relation.parts) if relation else lake.address.home
-        entries = (gate.entries.by_path(path[:depth]) for depth in range(min(len(path), 3), 0, -1))
-        return gate.may("browse", next(filter(None, entries), workspace))
-
-    known: dict[str, bool] = {}
-
-    def remembered(relation: Relation | None) -> bool:
-        if (key := name_key(repr(relation))) not in known:
-            known[key] = browses(relation)
-        return known[key]
-
-    return remembered
-
-
 def sight_of(caller: Caller, graph: Graph) -> Sight:
-    browses = _browsing(caller)
-    visible = {name for name, source in graph.sources.items() if browses(source.relation)}
-    whole = set(visible)
-    for model in graph.models.values():
-        if browses(model.relation):
-            visible.add(model.name)
-            if whole.issuperset(model.reads):
-                whole.add(model.name)
-    return Sight(visible, whole, without_paths)
+    seen = seen_by(caller.gate, caller.own_lake, graph)
+    return Sight(seen.visible, seen.whole, without_paths)

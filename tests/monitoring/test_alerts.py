@@ -48,16 +48,16 @@ def test_one_alert_when_a_model_turns_stale_and_one_when_it_recovers_though_the_
     box.run(now=at(0))
     receiver.refusals.append(503)
     for hour in (1, 2, 3):
-        box.project.status(now=at(hour))
+        box.check(at(hour))
     assert receiver.events() == [("m", "stale")] and receiver.refused == receiver.taken
     assert "m is stale\nexpired: built 2 h ago; allowed 1 h" in receiver.taken[0]["text"]
-    box.run(now=at(4)), box.run(now=at(4)), box.project.status(now=at(4))
+    box.run(now=at(4)), box.run(now=at(4)), box.check(at(4))
     assert receiver.events() == [("m", "stale"), ("m", "recovered")]
 
 
 def test_a_run_that_does_its_job_alerts_nobody(box, receiver):
-    box.project.status(now=at(0)), box.run(now=at(0)), box.run(now=at(5))
-    box.project.status(now=at(6), freshness="1m")
+    box.check(at(0)), box.run(now=at(0)), box.run(now=at(5))
+    box.check(at(6), freshness="1m")
     assert receiver.taken == []
 
 
@@ -65,17 +65,17 @@ def test_a_run_that_does_its_job_alerts_nobody(box, receiver):
 def test_a_receiver_that_is_down_fails_no_run_and_gets_its_alerts_later_in_order(box, receiver, caplog, code):
     box.run(now=at(0))
     receiver.refusals += [code] * 6
-    box.project.status(now=at(2))
+    box.check(at(2))
     assert box.strata("run", "--now", at(3)).code == 0
     assert receiver.taken == [] and f"it answered {code}" in caplog.text
-    box.project.status(now=at(3))
+    box.check(at(3))
     assert receiver.events() == [("m", "stale"), ("m", "recovered")]
     assert SECRET not in caplog.text and SECRET.encode() not in (box.folder / ".strata/history.sqlite").read_bytes()
 
 
 def test_a_failure_is_one_alert_until_the_model_is_fresh_and_its_text_stays_text(box, receiver):
     box.run(now=at(0)), box.write(BAD)
-    box.run(now=at(1)), box.project.status(now=at(2)), box.run(now=at(3))
+    box.run(now=at(1)), box.check(at(2)), box.run(now=at(3))
     box.write(GOOD), box.run(now=at(4))
     assert receiver.events() == [("m", "failed"), ("m", "recovered")]
     assert "&lt;!channel&gt; &amp; co" in receiver.taken[0]["text"]

@@ -24,7 +24,7 @@ def built(box):
 
 def test_a_models_history_has_durations_rows_partitions_and_reasons(built):
     built.write(ROWS + "2025-01-02,3\n", "raw.csv")
-    built.run(now=at("00:10")), built.run(now=at("00:20")), built.project.status(now=at("00:30"))
+    built.run(now=at("00:10")), built.run(now=at("00:20")), built.check(at("00:30"))
     shown = built.strata("history m", "--json").json
     first, second = shown["models"][0]["runs"]
     assert (first["action"], first["rows"], first["partitions"], first["at"]) == ("built", 2, 2, at("00:00"))
@@ -41,7 +41,7 @@ def test_a_models_history_has_durations_rows_partitions_and_reasons(built):
 @pytest.mark.parametrize("checks", [(), ("00:30", "01:30", "02:00")])
 def test_the_share_within_the_threshold_does_not_depend_on_the_checks(built, checks):
     for clock in checks:
-        built.project.status(now=at(clock))
+        built.check(at(clock))
     built.run(now=at("03:00"))
     history = built.project.history(now=at("04:00"))
     assert (history["m"].within_threshold, history["free"].within_threshold) == (0.5, None)
@@ -64,7 +64,7 @@ def test_retention_is_bounded_by_count_and_by_age(built):
     with sqlite3.connect(built.folder / ".strata/history.sqlite") as db:
         for table in ("runs", "commands", "spans"):
             db.execute(f"update {table} set recorded = recorded - 3 * 86400")
-    built.project.status(now=at("01:05"))
+    built.check(at("01:05"))
     history = built.project.history()
     assert (len(history["m"].runs), len(history["m"].spans), len(history.commands)) == (0, 1, 1)
 
@@ -86,7 +86,7 @@ def test_prometheus_own_parser_reads_the_metrics(box):
     name = 'we"ird \\ name'
     box.write(PROJECT + ' model "we""ird \\ name" { sql { select error(\'no\') } }'), box.write(ROWS, "raw.csv")
     box.write('[metrics]\nfile = "out/strata.prom"', "strata.toml")
-    box.run(now=at("00:00")), box.project.status(now=at("02:00"))
+    box.run(now=at("00:00")), box.check(at("02:00"))
     families = text_string_to_metric_families((box.folder / "out/strata.prom").read_text())
     samples = [sample for family in families for sample in family.samples]
     values = {s.name.removeprefix("strata_model_"): s.value for s in samples if s.labels["model"] == "m"}

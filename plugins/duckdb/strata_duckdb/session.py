@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from strata_adapters.errors import ConnectionFailed, Locked, StrataError, WarehouseError
+from strata_adapters.errors import LEFT_OUT, ConnectionFailed, Locked, StrataError, WarehouseError
 from strata_adapters.warehouse import Row, Settings
 from strata_duckdb.database import database_path, open_database
 from strata_duckdb.dialect import DIALECT
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _POLL_SECONDS = 0.05
 _ROWS_PER_FETCH = 10_000
+_QUOTE_NO_ROWS = ("Binder", "Catalog", "Dependency", "OutOfMemory", "Parser", "Permission")
 _STATEMENT_ECHO = re.compile(r"\s*\nLINE \d+: .*\n *\^+\s*")
 
 
@@ -152,4 +153,5 @@ class Session:
             return ConnectionFailed(f"the warehouse {self.path or 'in memory'} stopped working: {cause}")
         if "Ambiguous reference to catalog or schema" in cause:
             return WarehouseError(cause, hint=f"DuckDB names the catalog after the file. Rename {self.path}.")
-        return WarehouseError(cause)
+        first, kind = cause.partition("\n")[0], type(error).__name__.removesuffix("Exception")
+        return WarehouseError(cause, outline=first if kind in _QUOTE_NO_ROWS else f"{kind} error ({LEFT_OUT})")

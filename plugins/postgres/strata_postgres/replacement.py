@@ -144,10 +144,9 @@ class Replacement:
 
     def _refuse_to_lose(self, objects: list[str]) -> None:
         if objects:
-            raise WarehouseError(
-                f"{self._target} needs another shape, and would lose {', '.join(sorted(set(objects)))}",
-                hint="Remove that, run again, and put it back; or drop the table. New columns at the end lose nothing.",
-            )
+            problem = f"{self._target} needs another shape, and would lose {', '.join(sorted(set(objects)))}"
+            hint = "Remove that, run again, and put it back; or drop the table. New columns at the end lose nothing."
+            raise WarehouseError(problem, hint=hint, outline=problem)
 
 
 def _create_like(warehouse: PostgresWarehouse, table: Relation, staged: Staged) -> None:

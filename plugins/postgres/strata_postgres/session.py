@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from strata_adapters.drivers import needs_driver, retrying
-from strata_adapters.errors import Conflict, ConnectionFailed, ProjectError, WarehouseError
+from strata_adapters.errors import LEFT_OUT, Conflict, ConnectionFailed, ProjectError, WarehouseError
 from strata_adapters.redaction import remember_secret
 from strata_adapters.warehouse import Settings
 from strata_postgres.dialect import DIALECT
@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 _SCHEMA_PARAMETER = re.compile(r"(?<=[?&])schema=([^&]*)&?")
 _PASSING = re.compile(r"too many clients|is starting up|is shutting down|in recovery mode")
 _KINDS = {"40001": Conflict, "40P01": Conflict, "55P03": TableInUse}
+# Classes of errors that keep values out of their first line:
+# https://www.postgresql.org/docs/current/errcodes-appendix.html
+_QUOTE_NO_ROWS = ("23", "25", "2B", "3F", "40", "42", "53", "55", "57")
 _UNIQUE_VIOLATION = "23505"
 
 
@@ -86,4 +89,6 @@ def translated(connection: Connection[Any]) -> Iterator[None]:
         # Two transactions that create one name at once collide in the catalog's own index.
         raced = error.sqlstate == _UNIQUE_VIOLATION and error.diag.schema_name == "pg_catalog"
         kind = Conflict if raced else _KINDS.get(error.sqlstate or "", WarehouseError)
-        raise kind("; ".join(filter(None, [cause, error.diag.message_detail])), hint=error.diag.message_hint) from None
+        outline = cause if (error.sqlstate or "").startswith(_QUOTE_NO_ROWS) else f"{type(error).__name__} ({LEFT_OUT})"
+        message = "; ".join(filter(None, [cause, error.diag.message_detail]))
+        raise kind(message, hint=error.diag.message_hint, outline=outline) from None

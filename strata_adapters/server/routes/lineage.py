@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query
 
+from strata_adapters.redaction import redact_document
 from strata_adapters.report.catalog_json import Json
 from strata_adapters.server import documents, tasks
 from strata_adapters.server.scrubbing import without_paths
@@ -27,4 +28,4 @@ async def show_lineage(
     nodes = [
         node | {"name": without_paths(node["name"])} if node["kind"] == "file" else node for node in found["nodes"]
     ]
-    return found | {"nodes": nodes}
+    return found | {"nodes": redact_document(nodes)}

@@ -84,7 +84,8 @@ def together_or_apart(
 
 
 def file_error(path: str, cause: str, hint: str | None = None, line: int | None = None) -> ModelError:
-    return ModelError(f"{path}{f', line {line}' if line else ''}: {cause}", hint=hint)
+    place = f"{path}{f', line {line}' if line else ''}"
+    return ModelError(f"{place}: {cause}", hint=hint, outline=f"{place} cannot be read")
 
 
 def refusal(path: str, name: str, value: str, cause: str) -> str:
