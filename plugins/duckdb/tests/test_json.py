@@ -104,6 +104,12 @@ def test_the_neighbours_of_a_long_number_are_read_as_usual(json):
     assert files.rows() == [(f"[{LONG}]", "1.5", "é", "2025-01-02"), (None, None, None, None)]
 
 
+def test_long_numbers_that_nothing_changes_need_no_slower_reading(json):
+    files = json('{"id": 1234567890123456789, "x": -0.30000000000000004, "code": "1.123456789012345678"}')
+    assert "read_json_objects" not in files.select()
+    assert files.rows() == [("1234567890123456789", "-0.30000000000000004", "1.123456789012345678")]
+
+
 def test_a_key_that_comes_late(json):
     assert json('{"a": 1}\n' * 50_000 + '{"a.b": 2}\n').rows()[-1] == (None, "2")
 

@@ -63,7 +63,9 @@ def test_ways_to_save_one_table(text_source, content, options):
     [
         ([1.5, 2, None], {}, "DOUBLE", ["1.5", "2.0", None]),
         ([1, "2"], {}, "BIGINT", ["1", "2"]),
-        (["1.10", "12", "$3"], {}, "VARCHAR", ["1.10", "12", "$3"]),
+        (["1.10", "12", "1.200"], {}, "VARCHAR", ["1.10", "12", "1.200"]),
+        ([1.234, 2], {}, "DOUBLE", ["1.234", "2.0"]),
+        ([1.234, "1.200", "2,5"], {"decimal_separator": ","}, "DOUBLE", ["1.234", "1200.0", "2.5"]),
         (["12"], {"columns": {"x": "int64"}}, "BIGINT", ["12"]),
         ([' a,"b"\nc'], {}, "VARCHAR", [' a,"b"\nc']),
         ([True, False], {}, "BOOLEAN", ["true", "false"]),
@@ -94,6 +96,8 @@ REFUSED = {
     "line 5: .*'4x', among 3 numbers": (workbook([*TABLE, [3, "a\nb"], ["4x", "c"]]), {}),
     "line 4: .*row of totals": (workbook([["shop", "n"], ["a", 1], ["b", 2], ["Total", 3]]), {}),
     "cannot be read as an Excel workbook": (workbook(TABLE)[:-50], {}),
+    "line 4: .*'1.200'.*decimal_separator": (workbook([*TABLE, ["1.200", "c"]]), {}),
+    "line 2: .*'9 €', which as text": (workbook([["price"], ["9 €"], ["10 €"]]), {}),
     "password": (b"\xd0\xcf\x11\xe0", {}),
 }
 

@@ -86,7 +86,7 @@ class Csv(Format):
         return self._copies.make(self._folder(origin), path, lambda out: out.writelines(lines))
 
     def _folder(self, origin: str) -> str:
-        return self._copies.folder([origin, self.options.sheet, self.options.skip_rows, self.options.null_values])
+        return self._copies.folder([origin, repr(replace(self.options, columns=()))])
 
     def _file(self, path: str, origin: str) -> TextFile:
         if not origin:

@@ -6,8 +6,10 @@ import csv
 import json
 import re
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import dataclass
 from datetime import datetime, time, timedelta
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -24,23 +26,36 @@ from strata_duckdb.files.format import file_error, unreadable
 
 # Set by programs that write formulas and cannot work them out. Some store 0 for each.
 _UNCALCULATED = re.compile(rb"""fullCalcOnLoad=["'](1|true)""")
+_THOUSANDS_OR_FRACTION = re.compile(r"\s*[+-]?[1-9]\d{0,2}\.\d{3}\s*")
 
 
-def copy_sheet(path: str, options: FileOptions, out: TextIO) -> list[int]:
-    """Gives, for each column, the last row in which it has a cell that is not text."""
-    filled: dict[int, int] = {}
+@dataclass
+class SheetColumn:
+    """What the copy no longer shows."""
+
+    #: The last row in which it has a cell that is not text.
+    last_typed_row: int = 0
+    #: A text cell such as 1.200, which is a thousand and more where the decimal separator is a comma.
+    doubtful_number: str | None = None
+
+
+def copy_sheet(path: str, options: FileOptions, out: TextIO) -> list[SheetColumn]:
+    filled: dict[int, SheetColumn] = defaultdict(SheetColumn)
     # Every row must be as wide as the table, which is known only at the end.
     with TemporaryFile("w+", encoding="utf-8") as ragged:
         for number, row in enumerate(_rows(path, options), 1):
             for at, (text, is_text) in enumerate(row):
-                if text:
-                    filled[at] = filled.get(at, 0) if is_text else number
+                column = filled[at] if text else None
+                if column and not is_text:
+                    column.last_typed_row = number
+                elif column and _THOUSANDS_OR_FRACTION.fullmatch(text):
+                    column.doubtful_number = column.doubtful_number or text.strip()
             ragged.write(json.dumps([text for text, _ in row]) + "\n")
         ragged.seek(0)
         columns = range(min(filled, default=0), max(filled, default=0) + 1)
         rows = ([texts[at] if at < len(texts) else "" for at in columns] for texts in map(json.loads, ragged))
         csv.writer(out, quoting=csv.QUOTE_ALL, lineterminator="\n").writerows(rows)
-    return [filled.get(at, 0) for at in columns]
+    return [filled[at] for at in columns]
 
 
 def _rows(path: str, options: FileOptions) -> Iterator[list[tuple[str, bool]]]:
@@ -64,7 +79,7 @@ def _rows(path: str, options: FileOptions) -> Iterator[list[tuple[str, bool]]]:
                     for cell, formula in zip(row, written, strict=True):
                         if number > (options.skip_rows or 0):
                             _require_value(path, cell, formula, options, is_uncalculated)
-                    yield [(_text(cell), isinstance(cell.value, str)) for cell in row]
+                    yield [(_text(cell, options), isinstance(cell.value, str)) for cell in row]
     except ModelError:
         raise
     except Exception as error:  # a damaged workbook makes openpyxl raise errors of many kinds
@@ -103,14 +118,16 @@ def _require_value(path: str, cell: Any, formula: Any, options: FileOptions, is_
         raise file_error(path, f"cell {formula.coordinate} holds a formula that has not been calculated", hint)
 
 
-def _text(cell: Any) -> str:
+def _text(cell: Any, options: FileOptions) -> str:
     value = cell.value
     if isinstance(value, str):
         return unescape(value).encode("utf-16", "surrogatepass").decode("utf-16") if "_x" in value else value
     if isinstance(value, datetime):
         is_date = value.time() == time() and is_datetime(cell.number_format.lower()) == "date"
         return str(value.date() if is_date else value)
+    if isinstance(value, time):
+        return str(value)
     if isinstance(value, timedelta):
         hours, rest = divmod(abs(value), timedelta(hours=1))
         return f"{'-' * (value < timedelta())}{hours:02}{str(rest)[1:]}"
-    return "" if value is None else str(value).lower()
+    return "" if value is None else str(value).lower().replace(".", options.decimal_separator or ".")
