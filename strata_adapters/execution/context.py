@@ -167,7 +167,10 @@ class Context:
                 position=source.declared.name.position() if source.declared else None,
             )
         self._local_engine = self._local_engine or local_engine(warehouse.settings.timezone)
-        return LoadedInput(warehouse, self._local_engine, source, folder, *noting)
+        loaded = LoadedInput(warehouse, self._local_engine, source, folder, *noting)
+        if any(model.name in self._locked and source.name in model.reads for model in self.graph.models.values()):
+            loaded.load_if_missing()
+        return loaded
 
     def _model_input(self, name: str) -> Input:
         model = self.graph.models[name]

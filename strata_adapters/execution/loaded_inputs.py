@@ -17,7 +17,6 @@ from strata_adapters.files import LocalRows
 from strata_adapters.partitioning import Partition
 from strata_adapters.planning.reasons import counted
 from strata_adapters.project.graph import Source
-from strata_adapters.receipt_store import ReceiptStore
 from strata_adapters.receipts import digest
 from strata_adapters.tables import Column, DataType, Kind, Relation
 from strata_adapters.warehouse import Warehouse
@@ -49,22 +48,11 @@ class LoadedInput(FileInput):
     The mirror's columns are named for their places, since a warehouse keeps some names for itself.
     """
 
-    def __init__(
-        self,
-        warehouse: Warehouse,
-        engine: Warehouse,
-        source: Source,
-        folder: Path,
-        store: ReceiptStore,
-        prepare_to_write: Callable[[], None] | None,
-        distrust: bool,
-    ) -> None:
-        super().__init__(warehouse, engine, source, folder, store, prepare_to_write, distrust)
-        self._mirror, self._exists = _find_mirror(warehouse, source)
-        self._mirror_sql = warehouse.dialect.relation(self._mirror)
-        self._synced = False
-        # Even if every model is fresh, since `verify` and `query` cannot load it.
-        if prepare_to_write and not self._exists:
+    _synced = False
+
+    def load_if_missing(self) -> None:
+        """For a run in which every model may be fresh, since `verify` and `query` cannot load the mirror."""
+        if not self._exists:
             self._sync()
 
     @cached_property
@@ -120,6 +108,18 @@ class LoadedInput(FileInput):
         return ", ".join(f"{quote(stored.name)} AS {quote(column.name)}" for stored, column in pairs)
 
     @cached_property
+    def _found(self) -> tuple[Relation, bool]:
+        return _find_mirror(self._warehouse, self._source)
+
+    @property
+    def _exists(self) -> bool:
+        return self._found[1]
+
+    @property
+    def _mirror_sql(self) -> str:
+        return self._warehouse.dialect.relation(self._found[0])
+
+    @cached_property
     def _by_label(self) -> dict[str, str]:
         return {label: name for name, label in self._labels.items()}
 
@@ -157,7 +157,7 @@ class LoadedInput(FileInput):
 
     def _load(self, missing: Sequence[str], outdated: Collection[str]) -> None:
         """Each statement is atomic and leaves whole files only, so a load that is cut off is simply taken up again."""
-        warehouse, mirror = self._warehouse, self._mirror
+        warehouse, mirror = self._warehouse, self._found[0]
         starts_over = len(missing) == len(self.files)
         gone = sorted(outdated)
         for start in range(0, 0 if starts_over else len(gone), MOST_TERMS):
