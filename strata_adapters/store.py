@@ -54,6 +54,8 @@ class Snapshot:
     removed_rows: int = 0
     added_files: int = 0
     removed_files: int = 0
+    #: The table's `schema_version` when this was committed.
+    schema_version: str = ""
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,8 @@ class StoredTable(ABC):
     #: Oldest first, those left behind by a rollback included.
     snapshots: Sequence[Snapshot]
     current: Snapshot | None
+    #: Changes when the same files come to give other values, as when a column is dropped and added again.
+    schema_version: str = ""
 
     def ancestry(self) -> Iterator[Snapshot]:
         """The current snapshot, and those before it that have not expired."""
@@ -137,6 +141,10 @@ class StoredTable(ABC):
     @abstractmethod
     def attachment(self, snapshot: Snapshot) -> bytes | None:
         """None if the snapshot has none, or its file is gone."""
+
+    def as_of(self, version: int | datetime) -> StoredTable | None:
+        """The table, to be read, at the snapshot of this id or of this moment. None if that is not kept."""
+        return None
 
 
 class Storage(ABC):

@@ -78,7 +78,7 @@ class Binder:
     def _bind(self, relation: Relation, found: Found | None) -> None:
         engine = self._door.store.engine
         table, view = found and found.table, self._view_sql(found.entry) if found and found.entry.sql else None
-        state = view or (table and (table.uuid, table.current and table.current.id, table.columns))
+        state = view or (table and stored.state_of(table))
         # The engine ignores case in names.
         inside = engine_relation(relation)
         key = Relation(inside.name.lower(), (inside.schema or "").lower())

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from strata_adapters.catalog.directory import Directory
+from strata_adapters.catalog.index.ledger import Operation
 from strata_adapters.catalog.objects import Entry
 from strata_adapters.errors import ProjectError
 from strata_adapters.provenance import Labels, Provenance, combine, union
+from strata_adapters.receipts import digest
+
+_FEW = 4
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,34 @@ class Delivery:
 def delivery_from(directory: Directory, reads: Iterable[Entry], *, replaces: bool = False) -> Delivery:
     labels = [labelled(directory, entry).labels for entry in reads]
     return Delivery((), combine(labels) if labels else None, replaces)
+
+
+def abridged(operation: Operation, entry: Entry, last: Callable[[], Operation | None]) -> Operation:
+    """A finished operation without the provenance that it inherited from the last one too.
+
+    A table's provenance grows with each transfer, and to repeat it all in every operation would take its square.
+    """
+    delivery = Delivery.from_json(operation.intent["delivery"])
+    if delivery.inherited is None or len(delivery.inherited.provenance) < _FEW:
+        return operation
+    now, before = delivery.inherited.provenance, entry.inherited.provenance if entry.inherited else ()
+    intent = operation.intent | {"inherited_digest": digest(repr(now))}
+    earlier = last()
+    if earlier and earlier.intent.get("inherited_digest") == digest(repr(before)) and set(before) <= set(now):
+        added = replace(delivery.inherited, provenance=union(set(now) - set(before)))
+        intent |= {"delivery": replace(delivery, inherited=added).to_json(), "inherited_with": earlier.id}
+    return replace(operation, intent=intent)
+
+
+def deliveries_of(operations: Iterable[Operation]) -> Iterator[Delivery]:
+    """Those of an object's finished operations, oldest first, as they were before they were `abridged`."""
+    last: tuple[Provenance, ...] = ()
+    for intent in (each.intent for each in operations if "delivery" in each.intent):
+        delivery = Delivery.from_json(intent["delivery"])
+        if delivery.inherited and "inherited_with" in intent:
+            delivery = replace(delivery, inherited=delivery.inherited.over(Labels(None, last)))
+        last = delivery.inherited.provenance if delivery.inherited else ()
+        yield delivery
 
 
 def with_history(entry: Entry, deliveries: Iterable[Delivery]) -> Delivery:

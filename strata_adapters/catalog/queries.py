@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
+from datetime import UTC, datetime
 
 from sqlglot import ErrorLevel, TokenType, exp, tokenize
 from sqlglot.errors import SqlglotError
@@ -12,7 +13,7 @@ from sqlglot.errors import SqlglotError
 from strata_adapters.catalog import stored
 from strata_adapters.catalog.directory import not_found
 from strata_adapters.catalog.door import Door
-from strata_adapters.catalog.objects import Entry, Forbidden
+from strata_adapters.catalog.objects import Entry, Forbidden, NotFound
 from strata_adapters.errors import ProjectError
 from strata_adapters.language.declarations import Text
 from strata_adapters.project.query import slot
@@ -25,6 +26,7 @@ from strata_adapters.tables import Column
 
 ENGINE_SQL = "duckdb"
 _DEEPEST_VIEWS = 50
+_AT_HINT = "After a table's name, write AT (VERSION => snapshot id) or AT (TIMESTAMP => instant)."
 #: They tell of the machine or the engine, rather than of their arguments.
 _PRYING = frozenset(
     {"current_setting", "getenv", "getvariable", "json_serialize_plan", "write_log", "current_query"}
@@ -73,7 +75,7 @@ class QueryPlanner:
         self.named: dict[str, Entry] = {}
         self._door = door
         self._load = load or door.directory.require
-        self._ctes: dict[tuple[str, tuple[str, ...]], tuple[str, str]] = {}
+        self._ctes: dict[tuple[str, tuple[str, ...], str], tuple[str, str]] = {}
         self._expanding: list[str] = []
 
     def plan(self, sql: str, dialect: str = ENGINE_SQL, *, home: Sequence[str] = (), sealed: bool = False) -> str:
@@ -96,13 +98,17 @@ class QueryPlanner:
     def _resolved(self, sql: str, tree: exp.Expr, home: Sequence[str], sealed: bool) -> str:
         if sealed:
             refuse_outside_reads(tree)
+        if any(cte_named(table) for table in tree.find_all(exp.Table) if table.args.get("when")):
+            raise ProjectError("a CTE has no earlier versions", hint=_AT_HINT)
         mentioned = {column.name.lower() for column in tree.find_all(exp.Column)}
         reserved = tuple(name for name in stored.RESERVED if name in mentioned)
         found = [(table, self._entry(table, home)) for table in named_tables(tree)]
         if reserved and _hide_from_stars(tree, {id(table): self._offered(entry, reserved) for table, entry in found}):
             sql, tree = parse_query(tree.sql(ENGINE_SQL))
             found = [(table, self._entry(table, home)) for table in named_tables(tree)]
-        return with_tables(sql, tree, [(table, self._cte(e, self._offered(e, reserved))) for table, e in found])
+        # The engine passes over an AT on a CTE, so the clause can stay in the text.
+        ctes = [(table, self._cte(e, self._offered(e, reserved), table.args.get("when"))) for table, e in found]
+        return with_tables(sql, tree, ctes)
 
     def _entry(self, table: exp.Table, home: Sequence[str]) -> Entry:
         entry = self._door.directory.at(name_parts(table), home=home)
@@ -126,10 +132,30 @@ class QueryPlanner:
         table = self._table(entry)
         return tuple(column.name for column in table.columns if column.name in reserved) if table else ()
 
-    def _cte(self, entry: Entry, reserved: tuple[str, ...]) -> str:
-        key, dialect = (entry.coordinate, reserved), self._door.dialect
+    def _earlier(self, entry: Entry, when: exp.Expr) -> StoredTable:
+        """The version that an AT clause names."""
+        table, unit, value = self._table(entry), when.text("kind").upper(), when.expression
+        if table is None:
+            raise ProjectError(f"the view {entry.coordinate} has no earlier versions", hint=_AT_HINT)
+        if when.name.upper() != "AT" or unit not in ("VERSION", "TIMESTAMP") or value.find(exp.Query):
+            raise ProjectError(f"{when.sql(ENGINE_SQL)[:80]} names no version of {entry.coordinate}", hint=_AT_HINT)
+        engine, written = self._door.store.engine, value.sql(ENGINE_SQL)
+        asked = f"CAST({written} AS BIGINT)" if unit == "VERSION" else f"epoch(CAST({written} AS TIMESTAMPTZ))"
+        with engine.confined() or nullcontext(engine) as confined:
+            [(number,)] = confined.execute(f"SELECT {asked}")
+        earlier = None
+        if number is not None:
+            with suppress(OverflowError, ValueError, OSError):  # an instant beyond the calendar
+                earlier = table.as_of(number if unit == "VERSION" else datetime.fromtimestamp(number, UTC))
+        if earlier is None:
+            hint = "`strata history` lists those that have not expired."
+            raise NotFound(f"{entry.coordinate} has no snapshot {when.sql(ENGINE_SQL)[:80]}", hint=hint)
+        return earlier
+
+    def _cte(self, entry: Entry, reserved: tuple[str, ...], when: exp.Expr | None = None) -> str:
+        key, dialect = (entry.coordinate, reserved, when.sql(ENGINE_SQL) if when else ""), self._door.dialect
         if key not in self._ctes:
-            if table := self._table(entry):
+            if table := self._earlier(entry, when) if when else self._table(entry):
                 scan = table.scan()
                 self.paths += scan.paths
                 names = ", ".join([stored.listed(stored.visible(table.columns), dialect), *reserved])

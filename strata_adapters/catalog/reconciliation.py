@@ -11,7 +11,7 @@ from strata_adapters.catalog.index.entries import Entries, label_values, place_v
 from strata_adapters.catalog.index.ledger import Ledger, Operation
 from strata_adapters.catalog.index.lineage import Records
 from strata_adapters.catalog.index.scope import Scope
-from strata_adapters.catalog.labelling import Delivery
+from strata_adapters.catalog.labelling import Delivery, abridged
 from strata_adapters.catalog.objects import Entry, Settled, Taken
 from strata_adapters.store import Place, StoredTable, TableStore
 
@@ -43,6 +43,7 @@ class Reconciler:
         values = dict(intent.get("sets", {}))
         if "delivery" in intent:
             values |= label_values(Delivery.from_json(intent["delivery"]).onto(entry))
+            operation = abridged(operation, entry, lambda: self._ledger.last_done(entry.id))
         if operation.kind == "drop" and intent.get("location"):
             self._store.purge(intent["location"])
         if operation.kind == "create":

@@ -8,7 +8,7 @@ from itertools import islice
 
 from strata_adapters.catalog import stored
 from strata_adapters.catalog.door import Door
-from strata_adapters.catalog.labelling import Delivery, with_history
+from strata_adapters.catalog.labelling import deliveries_of, with_history
 from strata_adapters.catalog.objects import Entry, History, NotFound, Written
 from strata_adapters.catalog.writing import Request
 from strata_adapters.store import StoredTable, Vacuumed
@@ -30,8 +30,7 @@ def roll_back(door: Door, entry: Entry, snapshot_id: int, request: Request) -> W
             raise NotFound(f"{held.coordinate} has no snapshot {snapshot_id}", hint=hint)
 
         written_by = door.ledger.find(snapshot.notes.get(stored.OPERATION_ID, ""))
-        intents = (each.intent for each in door.ledger.done_until(written_by)) if written_by else ()
-        deliveries = (Delivery.from_json(intent["delivery"]) for intent in intents if "delivery" in intent)
+        deliveries = deliveries_of(door.ledger.done_until(written_by) if written_by else ())
         request = replace(request, delivery=with_history(held, deliveries))
 
         def act(operation_id: str) -> int:

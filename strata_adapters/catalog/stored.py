@@ -81,9 +81,17 @@ def rows_version(table: StoredTable) -> str:
     version = ""
     for snapshot in table.ancestry():
         version = snapshot.notes.get(ROWS_VERSION) or str(snapshot.id)
+        # Another writer can change columns without a snapshot.
+        if snapshot.schema_version != table.schema_version:
+            return f"{version.partition('+')[0]}+{table.schema_version}"
         if ROWS_VERSION in snapshot.notes or snapshot.operation != "replace":
             break
     return version
+
+
+def state_of(table: StoredTable) -> tuple[object, ...]:
+    """Equal for two loads of a table only if they read alike."""
+    return table.uuid, table.current and table.current.id, table.columns, table.schema_version
 
 
 def snapshot_of(table: StoredTable | None, operation_id: str) -> Snapshot | None:

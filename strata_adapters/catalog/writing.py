@@ -102,7 +102,7 @@ def write_table(
             # A client that lost the answer may have sent its commit twice, and been refused the second time.
             if stored.snapshot_of(base, operation_id):
                 return base
-            if seen and _state(base) != _state(seen):
+            if seen and stored.state_of(base) != stored.state_of(seen):
                 hint = "Nothing was written. Run again to start from what is there now."
                 problem = f"someone else changed {held.coordinate} meanwhile"
                 raise WarehouseError(problem, hint=hint, outline=problem)
@@ -138,10 +138,6 @@ def key_columns(columns: Sequence[Column], names: Sequence[str]) -> list[Column]
             raise ProjectError(f"the primary key names the column '{name}', which the rows lack", hint=hint)
         key.append(column)
     return key
-
-
-def _state(table: StoredTable) -> tuple[object, ...]:
-    return table.uuid, table.current and table.current.id, table.columns
 
 
 def _through_door(

@@ -8,7 +8,6 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from uuid import uuid4
 
 from pyiceberg.manifest import DataFile
 from pyiceberg.partitioning import PartitionSpec
@@ -22,12 +21,12 @@ from pyiceberg.types import FixedType
 from strata_adapters.errors import Conflict, WarehouseError
 from strata_adapters.store import Change, Snapshot
 from strata_adapters.tables import Column
-from strata_iceberg import layouts, locations
+from strata_iceberg import attachments, layouts, locations
 from strata_iceberg.column_types import to_column
 from strata_iceberg.data_files import Rows
 from strata_iceberg.shapes import transforms
 from strata_iceberg.snapshots import SnapshotWriter
-from strata_iceberg.table import ATTACHMENT, IcebergTable
+from strata_iceberg.table import IcebergTable
 
 #: In a snapshot's summary: the layout that the table had, which Iceberg does not record.
 _LAYOUT = "strata-layout"
@@ -51,8 +50,7 @@ def prepare(base: IcebergTable, change: Change, written: list[str]) -> list[ice.
         if change.select is not None:
             added = rows.write(base.iceberg, spec, splits, written)
     notes = {**change.notes, _LAYOUT: json.dumps({"version": 1, "spec": spec.spec_id, "split": splits})}
-    if attachment := _attachment(base, change, written):
-        notes[ATTACHMENT] = attachment
+    notes |= _attachment(base, change, written)
     gone = [file.data for file in removed.values()]
     snapshot = SnapshotWriter(base, schema, spec, written).write(added, gone, change.replaces_all, notes)
     locations.flush(written)
@@ -113,15 +111,12 @@ def _layout(base: IcebergTable, change: Change, schema: Schema, rows: Rows) -> t
     return spec, [key.expression for n, key in enumerate(keys) if n >= length or shapes[n] is None]
 
 
-def _attachment(base: IcebergTable, change: Change, written: list[str]) -> str | None:
+def _attachment(base: IcebergTable, change: Change, written: list[str]) -> Mapping[str, str]:
+    noted = (attachments.notes_in(base.summary(snapshot)) for snapshot in base.ancestry())
+    earlier: Mapping[str, str] = next(filter(None, noted), {})
     if change.attachment is None:
-        earlier = (base.summary(snapshot).get(ATTACHMENT) for snapshot in base.ancestry())
-        return next(filter(None, earlier), None) if change.keeps_attachment else None
-    # Some catalogs let only Iceberg's own kinds of file into a table's folder.
-    name = f"metadata/{uuid4()}.stats"
-    written.append(f"{base.location}/{name}")
-    locations.write(base.iceberg.io, written[-1], change.attachment)
-    return name
+        return earlier if change.keeps_attachment else {}
+    return attachments.write(base.iceberg.io, base.location, change.attachment, earlier, written)
 
 
 def _reshaping(

@@ -14,9 +14,10 @@ from pyiceberg import exceptions as ice
 from pyiceberg.catalog import Catalog
 from pyiceberg.io import FileIO, load_file_io
 from pyiceberg.table import Table
-from pyiceberg.table.update import AddSnapshotUpdate, TableUpdate
+from pyiceberg.table.update import AddSnapshotUpdate, SetPropertiesUpdate, TableUpdate
 from sqlalchemy.exc import IntegrityError
 
+from strata_adapters.drivers import retrying
 from strata_adapters.errors import Conflict, StrataError, WarehouseError
 from strata_adapters.partitioning import PartitionKey
 from strata_adapters.store import Change, Place, Snapshot, StoredTable, Vacuumed
@@ -32,7 +33,12 @@ from strata_iceberg.swapping import lost_race, swap
 from strata_iceberg.table import IcebergTable
 from strata_iceberg.workbench import Workbench
 
-_DEFAULTS = {"format-version": "2", "write.metadata.previous-versions-max": "20"}
+# Each metadata file repeats every snapshot, so keeping them all would take the square of their number.
+_FEW_METADATA_FILES = {
+    "write.metadata.delete-after-commit.enabled": "true",
+    "write.metadata.previous-versions-max": "5",
+}
+_DEFAULTS = {"format-version": "2", **_FEW_METADATA_FILES}
 _MADE_HERE = "strata-created"
 _PLAIN_NAME = re.compile(r"[a-z0-9][a-z0-9_]*")
 _UNIQUE_FOLDER = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}$")
@@ -50,10 +56,14 @@ class Lake:
         self._dropped: dict[str, FileIO] = {}
 
     def load(self, place: Place) -> IcebergTable | None:
-        catalog = self._open()
+        catalog, name = self._open(), (*place.namespace, place.name)
+        if catalog is None:
+            return None
         with translated(f"load {place}"), suppress(ice.NoSuchTableError, ice.NoSuchNamespaceError):
             try:
-                return self._table(place, catalog.load_table((*place.namespace, place.name))) if catalog else None
+                # Quick writers may delete the metadata file between the catalog naming it and its being read.
+                table = retrying(lambda: catalog.load_table(name), lambda error: isinstance(error, FileNotFoundError))
+                return self._table(place, table)
             except (ice.ServerError, ice.BadRequestError):
                 # Some REST catalogs fail on a name that they would not have let a table take.
                 if _PLAIN_NAME.fullmatch(place.name) or place.name in self.names(place.namespace):
@@ -104,6 +114,8 @@ class Lake:
         try:
             with translated(f"write to {base.place}"):
                 updates = changes.prepare(table, change, written)
+            if _MADE_HERE in table.properties and not table.properties.keys() >= _FEW_METADATA_FILES.keys():
+                updates.append(SetPropertiesUpdate(updates=_FEW_METADATA_FILES))
             is_sent = True
             return self._swap(table, updates)
         except BaseException as error:
@@ -183,7 +195,7 @@ class Lake:
     def _swap(self, base: IcebergTable, updates: Sequence[TableUpdate]) -> IcebergTable:
         catalog = self._writable()
         try:
-            return self._table(base.place, swap(catalog, base, updates))
+            table = self._table(base.place, swap(catalog, base, updates))
         except Conflict:
             # A proxy that repeats a request makes a commit lose the race against itself.
             added = {update.snapshot.snapshot_id for update in updates if isinstance(update, AddSnapshotUpdate)}
@@ -191,6 +203,9 @@ class Lake:
             if now and added <= {snapshot.id for snapshot in now.snapshots}:
                 return now
             raise
+        with suppress(OSError):  # the commit has landed, and a vacuum finds what is left
+            locations.delete(table.iceberg.io, cleaning.superseded_metadata(base, table))
+        return table
 
     def _has_moved_on(self, table: IcebergTable) -> bool:
         """Whether the table's snapshot has expired since it was loaded."""

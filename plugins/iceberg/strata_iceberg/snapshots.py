@@ -11,6 +11,7 @@ from __future__ import annotations
 import time
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from math import isqrt
 from uuid import uuid4
 
 from pyiceberg.manifest import (
@@ -28,9 +29,9 @@ from pyiceberg.table.snapshots import Operation, Snapshot, Summary
 
 from strata_iceberg.table import IcebergTable
 
-# To remove a file is to write its manifest again, so manifests are kept small; and merged when many are tiny.
-_ENTRIES_PER_MANIFEST = 100
-_TINY = 25
+# To remove a file is to write its manifest again, and each snapshot lists every manifest. So their size follows the
+# root of the number of files, and they are merged when many are tiny.
+_LEAST_ENTRIES = 100
 _MOST_TINY = 16
 
 
@@ -42,6 +43,7 @@ class SnapshotWriter:
         self._spec = spec
         self._written = written
         self._id = self._metadata.new_snapshot_id()
+        self._entries = max(_LEAST_ENTRIES, 4 * isqrt((base.current and base.current.files) or 0))
 
     def write(
         self, added: Sequence[DataFile], removed: Collection[DataFile], replaces_all: bool, notes: Mapping[str, str]
@@ -52,9 +54,9 @@ class SnapshotWriter:
             for file in added
         ]
         manifests = [
-            self._manifest(spec_id, listed[start : start + _ENTRIES_PER_MANIFEST])
+            self._manifest(spec_id, listed[start : start + self._entries])
             for spec_id, listed in entries.items()
-            for start in range(0, len(listed), _ENTRIES_PER_MANIFEST)
+            for start in range(0, len(listed), self._entries)
         ]
         metadata, io = self._metadata, self._base.iceberg.io
         parent = self._base.current.id if self._base.current else None
@@ -83,7 +85,7 @@ class SnapshotWriter:
         base, gone = self._base, set(removed)
         live = [each for each in base.manifests if each.has_added_files() or each.has_existing_files()]
         data = [each for each in live if each.content == ManifestContent.DATA]
-        tiny = {each for each in data if (each.added_files_count or 0) + (each.existing_files_count or 0) < _TINY}
+        tiny = {each for each in data if _files_in(each) < self._entries / 4}
         kept = [] if replaces_all else [each for each in live if each.content != ManifestContent.DATA]
         entries = defaultdict(list)
         for manifest in data:
@@ -144,6 +146,10 @@ class SnapshotWriter:
         counts["total-position-deletes"] = sum(file.record_count for file in deletes if not file.equality_ids)
         counts["total-equality-deletes"] = sum(file.record_count for file in deletes if file.equality_ids)
         return {name: str(count) for name, count in counts.items()}
+
+
+def _files_in(manifest: ManifestFile) -> int:
+    return (manifest.added_files_count or 0) + (manifest.existing_files_count or 0)
 
 
 def _totals(files: Collection[DataFile]) -> tuple[int, int, int]:

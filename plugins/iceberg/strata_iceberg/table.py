@@ -8,21 +8,19 @@ from functools import cached_property
 from hashlib import sha256
 
 from pyiceberg.manifest import ManifestFile
+from pyiceberg.schema import Schema
 from pyiceberg.table import Table
 from pyiceberg.table.snapshots import Snapshot as IcebergSnapshot
 
 from strata_adapters.errors import WarehouseError
 from strata_adapters.partitioning import PartitionKey, Slice
 from strata_adapters.store import Place, Scan, Snapshot, StoredTable
-from strata_iceberg import locations, pruning, scanning
+from strata_iceberg import attachments, pruning, scanning
 from strata_iceberg.column_types import to_column
 from strata_iceberg.contents import LiveFile, Manifests
 from strata_iceberg.failures import translated
 from strata_iceberg.layouts import spec_in_words
 from strata_iceberg.workbench import Workbench
-
-#: In a snapshot's summary: the name of its attachment, in the table's folder.
-ATTACHMENT = "strata-attachment"
 
 
 class IcebergTable(StoredTable):
@@ -38,7 +36,9 @@ class IcebergTable(StoredTable):
         self.properties = dict(metadata.properties)
         self.layout = spec_in_words(metadata.spec(), metadata.schema())
         in_order = sorted(metadata.snapshots, key=lambda each: (each.sequence_number or 0, each.timestamp_ms))
-        self.snapshots = tuple(map(_snapshot, in_order))
+        schemas: dict[int | None, str] = {each.schema_id: _schema_version(each) for each in metadata.schemas}
+        self.schema_version = schemas[metadata.current_schema_id]
+        self.snapshots = tuple(_snapshot(each, schemas.get(each.schema_id, "")) for each in in_order)
         self.current = next((each for each in self.snapshots if each.id == metadata.current_snapshot_id), None)
 
     @cached_property
@@ -58,7 +58,10 @@ class IcebergTable(StoredTable):
 
     def files(self) -> Mapping[str, str]:
         # The same file gives other rows once a column is dropped and added again, or two trade names.
-        columns = [(field.field_id, field.name) for field in self.iceberg.schema().fields]
+        schema = self.iceberg.schema()
+        columns: list[object] = [(field.field_id, field.name) for field in schema.fields]
+        if len(schema.field_ids) > len(columns):
+            columns.append(self.schema_version)  # the same holds for the members of a struct
         meaning = sha256(repr(columns).encode()).hexdigest()
         return {name: _version(file, meaning) for name, file in self.live.items()}
 
@@ -87,13 +90,27 @@ class IcebergTable(StoredTable):
         return pruning.files_holding(self.iceberg.metadata, self.live, keys, slices, self.bench)
 
     def attachment(self, snapshot: Snapshot) -> bytes | None:
-        location = self.attachment_location(self.summary(snapshot))
         with translated(f"read {self.place}"):
-            return locations.read(self.iceberg.io, location) if location else None
+            return attachments.read(self.iceberg.io, self.location, self.summary(snapshot))
 
-    def attachment_location(self, summary: Mapping[str, str]) -> str | None:
-        name = summary.get(ATTACHMENT)
-        return f"{self.location}/{name}" if name and ".." not in name else None
+    def as_of(self, version: int | datetime) -> IcebergTable | None:
+        old, metadata = self.iceberg, self.iceberg.metadata
+        snapshot = self._current_at(version) if isinstance(version, datetime) else metadata.snapshot_by_id(version)
+        if snapshot is None:
+            return None
+        schema_id = metadata.current_schema_id if snapshot.schema_id is None else snapshot.schema_id
+        then = metadata.model_copy(update={"current_snapshot_id": snapshot.snapshot_id, "current_schema_id": schema_id})
+        table = Table(old.name(), then, old.metadata_location, old.io, old.catalog, old.config)
+        return IcebergTable(self.place, table, self.reader, self.bench)
+
+    def _current_at(self, moment: datetime) -> IcebergSnapshot | None:
+        metadata = self.iceberg.metadata
+        log = [metadata.snapshot_by_id(entry.snapshot_id) for entry in metadata.snapshot_log]
+        passed = sum(entry.timestamp_ms <= moment.timestamp() * 1000 for entry in metadata.snapshot_log)
+        # Expiry leaves gaps in the log, and the moment may lie in one.
+        following = log[passed] if passed < len(log) else None
+        parent = following.parent_snapshot_id if following else None
+        return log[passed - 1] if passed and (parent is None or metadata.snapshot_by_id(parent)) else None
 
     def summary(self, snapshot: Snapshot) -> Mapping[str, str]:
         return self._summaries.get(snapshot.id, {})
@@ -112,7 +129,14 @@ def _version(file: LiveFile, meaning: str) -> str:
     return sha256(repr(parts).encode()).hexdigest()[:12]
 
 
-def _snapshot(snapshot: IcebergSnapshot) -> Snapshot:
+def _schema_version(schema: Schema) -> str:
+    """Of each field's id, name and type, at any depth. A doc, or whether it is required, changes no value."""
+    fields = ((at, schema.find_column_name(at), schema.find_type(at)) for at in sorted(schema.field_ids))
+    described = [(at, name, str(kind) if kind.is_primitive else "") for at, name, kind in fields]
+    return sha256(repr(described).encode()).hexdigest()[:12]
+
+
+def _snapshot(snapshot: IcebergSnapshot, schema_version: str) -> Snapshot:
     summary = summary_of(snapshot)
 
     def number(name: str) -> int | None:
@@ -133,4 +157,5 @@ def _snapshot(snapshot: IcebergSnapshot) -> Snapshot:
         removed_rows=number("deleted-records") or 0,
         added_files=number("added-data-files") or 0,
         removed_files=number("deleted-data-files") or 0,
+        schema_version=schema_version,
     )

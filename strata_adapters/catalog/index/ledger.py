@@ -50,6 +50,11 @@ class Ledger:
         done = self._where(operations.c.object_id == last.object_id, operations.c.state == "done")
         return done[: done.index(last) + 1] if last in done else done
 
+    def last_done(self, object_id: str) -> Operation | None:
+        select = _SELECT.where(operations.c.object_id == object_id, operations.c.state == "done")
+        rows = self._scope.rows(operations, select.order_by(operations.c.started_at.desc()).limit(1))
+        return Operation(*rows[0]) if rows else None
+
     def begin(self, operation: Operation) -> None:
         """An id that was aborted may be used again."""
         with self._scope.writing():
@@ -57,7 +62,7 @@ class Ledger:
             self._scope.insert(operations, vars(operation) | {"started_at": datetime.now(UTC)})
 
     def end(self, operation: Operation, state: State, snapshot_id: int | None = None) -> None:
-        values = {"state": state, "snapshot_id": snapshot_id, "ended_at": datetime.now(UTC)}
+        values = {"state": state, "snapshot_id": snapshot_id, "ended_at": datetime.now(UTC), "intent": operation.intent}
         self._scope.update(operations, operations.c.id == operation.id, values)
 
     def _where(self, *conditions: sa.ColumnElement[bool]) -> list[Operation]:
