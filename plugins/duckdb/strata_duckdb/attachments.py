@@ -25,9 +25,10 @@ FROM (
   FROM duckdb_constraints()
   UNION ALL SELECT database_name, schema_name, table_name, 'INDEX', [expressions::TEXT, index_name, comment], sql
   FROM duckdb_indexes()
+  UNION ALL SELECT database_name, schema_name, table_name, 'TRIGGER', [], sql FROM duckdb_triggers()
 ) AS attached (catalog, schema, name, kind, columns, text)
 SELECT lower(catalog), catalog = current_database(), lower(schema), lower(name), kind, columns, text
-WHERE text IS NOT NULL ORDER BY kind = 'INDEX', kind = 'PRIMARY KEY'
+WHERE text IS NOT NULL ORDER BY kind = 'TRIGGER', kind = 'INDEX', kind = 'PRIMARY KEY'
 """
 
 
@@ -93,6 +94,7 @@ def _statement(attachment: _Attachment, staged: Staged) -> str:
         return attachment.text + (f"COMMENT ON INDEX {index} IS {DIALECT.literal(comment)}" if comment else "")
     table, columns = DIALECT.relation(staged.target), ", ".join(map(DIALECT.quote, attachment.columns))
     statements = {
+        "TRIGGER": attachment.text,
         "COLUMN COMMENT": f"COMMENT ON COLUMN {table}.{columns} IS {DIALECT.literal(attachment.text)}",
         "DEFAULT": f"ALTER TABLE {table} ALTER {columns} SET DEFAULT {attachment.text}",
         "NOT NULL": f"ALTER TABLE {table} ALTER {columns} SET NOT NULL",
@@ -102,6 +104,6 @@ def _statement(attachment: _Attachment, staged: Staged) -> str:
 
 def refusal(staged: Staged, error: WarehouseError) -> WarehouseError:
     return WarehouseError(
-        f"an index or a constraint on {staged.target} does not fit the rebuilt table: {error.message}",
-        hint="The table is unchanged. Mend the model's SQL, or drop the index or the table, and run again.",
+        f"an index, a constraint or a trigger on {staged.target} does not fit the rebuilt table: {error.message}",
+        hint="The table is unchanged. Mend the model's SQL, or drop that or the table, and run again.",
     )

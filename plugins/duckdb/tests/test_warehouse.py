@@ -114,6 +114,15 @@ def test_comments_and_defaults_are_kept_and_leave_the_identity(warehouse, select
     assert warehouse.execute(of_b) == [("cents", "7")]
 
 
+def test_a_trigger_is_kept(warehouse):
+    warehouse.materialize("t", "SELECT 1 AS a")
+    warehouse.execute("CREATE TABLE seen (n INT)")
+    warehouse.execute("CREATE TRIGGER told AFTER INSERT ON t FOR EACH STATEMENT INSERT INTO seen VALUES (1)")
+    warehouse.materialize("t", "SELECT 2 AS a, 3 AS b")
+    warehouse.execute("INSERT INTO t VALUES (4, 5)")
+    assert warehouse.execute("FROM seen") == [(1,)]
+
+
 def test_a_view_can_be_replaced(warehouse):
     warehouse.execute("CREATE VIEW t AS SELECT 1")
     warehouse.materialize("t", "SELECT 2")
