@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from strata_adapters.errors import StrataError, without_rows
+from strata_adapters.errors import Position, StrataError, without_rows
 from strata_adapters.execution.results import Json, ModelStatus, instant_text
 from strata_adapters.monitoring.history import History, ModelHistory
 from strata_adapters.monitoring.observations import FAILED
 from strata_adapters.planning.reasons import State
-from strata_adapters.project.graph import Graph
+from strata_adapters.project.graph import Graph, Model
 from strata_adapters.redaction import redact
 from strata_adapters.site import Site
+
+_PLACE = re.compile(r".*?:(\d+):(\d+): ")
 
 
 @dataclass(frozen=True)
@@ -83,7 +86,8 @@ def overview(snapshot: Snapshot, history: History | None, sight: Sight) -> Json:
             "reads": [places[name] for name in model.reads if name in places],
             "hidden_inputs": any(name not in places for name in model.reads),
         }
-        nodes.append(sight.status(status) | about | _from_history(status, pasts.get(status.name), sight))
+        node = sight.status(status) | about | _from_history(status, pasts.get(status.name), sight)
+        nodes.append(node | {"error": node["error"] and _with_excerpt(node["error"], model)})
     return {
         "project": snapshot.site.folder.name,
         "checked_at": instant_text(snapshot.at),
@@ -91,6 +95,16 @@ def overview(snapshot: Snapshot, history: History | None, sight: Sight) -> Json:
         "nodes": nodes,
         "notes": [] if history else ["The history cannot be read, so failed runs do not show."],
     }
+
+
+def _with_excerpt(error: str, model: Model) -> str:
+    """From the model's own SQL: the whole line of its file may also hold a model that is hidden."""
+    place, start, lines = _PLACE.match(error), model.text.position(), model.text.value.split("\n")
+    if place is None or not 0 <= (index := int(place[1]) - start.line) < len(lines):
+        return error
+    column = int(place[2]) - (0 if index else start.column - 1)
+    excerpt = Position(start.path, int(place[1]), column, lines[index]).excerpt()
+    return f"{error}\n{redact(excerpt)}" if 0 < column <= len(lines[index]) else error
 
 
 def _from_history(status: ModelStatus, past: ModelHistory | None, sight: Sight) -> Json:
