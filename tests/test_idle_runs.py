@@ -128,7 +128,7 @@ def test_runs_that_remember_the_warehouse_do_what_runs_that_read_it_do(tmp_path)
 
 def test_a_project_with_a_secret_is_not_remembered(box, monkeypatch):
     monkeypatch.setenv("API_TOKEN", "hunter22")
-    box.write("""model m { sql { select '{{ env_var("API_TOKEN") }}' } } model n { sql { select 1 as x } }""")
+    box.write("""model m { sql { select '{{ env_var("API_TOKEN") }}' as t } } model n { sql { select 1 as x } }""")
     assert run_alone(box).ok
     assert "hunter22" not in (box.folder / ".strata/cache.json").read_text()
 
