@@ -15,6 +15,7 @@ from strata_adapters.errors import ProjectError
 from strata_adapters.execution import inspection, runner
 from strata_adapters.execution.assessment import Assessor
 from strata_adapters.execution.context import Context, tables_written
+from strata_adapters.execution.inventory import resolved
 from strata_adapters.execution.opening import link_while_opening
 from strata_adapters.execution.results import ModelResult, ModelStatus, Report
 from strata_adapters.freshness import Cutoff
@@ -29,6 +30,7 @@ from strata_adapters.project.config import CONFIG_FILE
 from strata_adapters.project.discovery import SUFFIX, Declarations, locate, read_declarations
 from strata_adapters.project.graph import Graph
 from strata_adapters.project.linking import Linker
+from strata_adapters.project.resolution import with_full_names
 from strata_adapters.site import Connector, Names, PathLike, Site, listed, named_warehouse
 from strata_adapters.warehouse import Warehouse
 
@@ -79,6 +81,10 @@ class Project(Site):
         self._declarations = read_declarations(location, self._config.dialect in BACKSLASH_DIALECTS)
         self._warehouse_was_asked_for = bool(warehouse or target)
         self._cache = Cache(self.folder)
+        # One file of several may read the models of the others.
+        self._is_whole = path.is_dir() or not any(
+            other not in location.files for other in self.folder.glob(f"*{SUFFIX}")
+        )
 
     @property
     def model_names(self) -> list[str]:
@@ -194,16 +200,20 @@ class Project(Site):
         with self._connect(read_only=not writes) as warehouse:
             link = partial(self._link, warehouse.dialect, warehouse.schema, policy, warehouse.catalog)
             graph = link_while_opening(link, warehouse, self._cache)
+            graph.select(listed(select))  # a mistake in it must not cost a connection
+            graph = resolved(graph, warehouse, self._cache)
             selected = graph.select(listed(select))
-            if with_ancestors:
-                needed = graph.ancestors(selected)
-                selected = [name for name in graph.models if name in needed]
+            needed = graph.ancestors(selected) if with_ancestors else self._also_needed(graph, selected)
+            selected = [name for name in graph.models if name in needed]
             check_backfill([graph.models[name] for name in selected], policy)
             with (
                 warehouse.lock(tables_written(warehouse, graph, selected)) if writes else nullcontext(),
                 closing(Context(warehouse, graph, policy, self._cache, selected, writes=writes)) as context,
             ):
                 yield context
+
+    def _also_needed(self, graph: Graph, selected: Sequence[str]) -> set[str]:
+        return set(selected)
 
     def _states(self, warehouse: Warehouse, names: Collection[str], policy: Policy) -> Sequence[ModelStatus]:
         """As `status` tells them, on a connection that is open, and without a record or an alert."""
@@ -232,13 +242,15 @@ class Project(Site):
 
     def _states_on(self, warehouse: Warehouse, names: Collection[str], policy: Policy) -> Sequence[ModelStatus]:
         graph = self._link(warehouse.dialect, warehouse.schema, policy, warehouse.catalog)
+        graph = resolved(graph, warehouse, self._cache)
         needed = graph.ancestors(names)
         selected = [name for name in graph.models if name in needed]
         with closing(Context(warehouse, graph, policy, self._cache, selected, writes=False)) as context:
             return inspection.status(Assessor(context), list(names)).models
 
     def _graph_on(self, warehouse: Warehouse) -> Graph:
-        return self._link(warehouse.dialect, warehouse.schema, self._policy(None), warehouse.catalog)
+        graph = self._link(warehouse.dialect, warehouse.schema, self._policy(None), warehouse.catalog)
+        return with_full_names(graph, warehouse)
 
     def _models(self, now: Instant) -> Models:
         from strata_adapters.querying.running import Models
@@ -258,7 +270,7 @@ class Project(Site):
             for each in policy.thresholds or ()
             if isinstance(each, Cutoff)
         }
-        return replace(graph, cutoffs={**graph.cutoffs, **asked})
+        return replace(graph, cutoffs={**graph.cutoffs, **asked}, project=self._config.name, is_whole=self._is_whole)
 
 
 def _holds_project(folder: Path) -> bool:

@@ -78,6 +78,11 @@ class Dialect:
         """How a name from a project is stored, so that a client finds it without quotes where it can."""
         return name
 
+    def table_key(self, relation: Relation) -> str:
+        """Equal for two spellings of one name. Where bare names are folded, a name in another case is another table."""
+        name = self.relation(relation)
+        return name.lower() if self.fold("Aa") == "Aa" else name
+
     def quote(self, name: str) -> str:
         return '"' + name.replace('"', '""') + '"'
 
@@ -128,6 +133,10 @@ class Dialect:
     def comparable(self, sql: str, data_type: DataType) -> str:
         """The value in a form that can be grouped, and is equal only to the same value."""
         return sql if data_type.is_exact else self.to_text(sql, data_type)
+
+    def key_operand(self, sql: str, data_type: DataType) -> str:
+        """A partition key as it is compared with constants, for an optimizer that would get that comparison wrong."""
+        return sql
 
     # Fingerprints
 

@@ -26,8 +26,14 @@ def encode_receipt(receipt: Receipt) -> Document:
 
 def decode_receipt(data: Document) -> Receipt:
     fields = {name: value for name, value in data.items() if name in Receipt.__dataclass_fields__}
-    for name in ("built_at", "checked_at", "frozen_before"):
-        fields[name] = data[name] and datetime.fromisoformat(data[name])
+    for name in ("built_at", "checked_at"):
+        fields[name] = datetime.fromisoformat(data[name])
+    for name in ("frozen_before", "kept_before"):
+        fields[name] = data.get(name) and datetime.fromisoformat(data[name])
+    for name in ("deletions", "intended_deletions"):
+        fields[name] = data.get(name) and tuple(data[name])
+    for name in ("definition", "inputs", "uses"):
+        fields[name] = dict(data.get(name, {}))
     fields["today"] = data["today"] and date.fromisoformat(data["today"])
     fields["columns"] = decode_columns(data["columns"])
     fields["key_types"] = tuple(map(_decode_type, data["key_types"]))
@@ -39,6 +45,7 @@ def encode_ledger(ledger: Ledger) -> Document:
         "partitions": [[key, each.rows, each.version, each.content] for key, each in ledger.partitions.items()],
         "inputs": {name: _encode_input(record) for name, record in ledger.inputs.items()},
         "unsettled": list(map(_encode_slice, ledger.unsettled)),
+        "owed": list(map(_encode_slice, ledger.owed)),
     }
 
 
@@ -47,6 +54,7 @@ def decode_ledger(data: Document) -> Ledger:
         {tuple(key): PartitionRecord(*record) for key, *record in data["partitions"]},
         {name: _decode_input(record) for name, record in data["inputs"].items()},
         frozenset(map(_decode_slice, data["unsettled"])),
+        frozenset(map(_decode_slice, data.get("owed", ()))),
     )
 
 
@@ -87,7 +95,8 @@ def _decode_slice(values: list[Any]) -> Slice:
 
 
 def _encode_type(data_type: DataType) -> list[Any]:
-    return [data_type.kind.value, data_type.native, data_type.precision, data_type.scale]
+    collation = [data_type.collation] if data_type.collation else []
+    return [data_type.kind.value, data_type.native, data_type.precision, data_type.scale, *collation]
 
 
 def _decode_type(data: list[Any]) -> DataType:

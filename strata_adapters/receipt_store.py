@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, TypeVar
 
 from strata_adapters import receipt_format
 from strata_adapters.errors import StrataError
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from strata_adapters.warehouse import Warehouse
 
 _RECEIPT, _LEDGER, _FILES = "receipt", "ledger", "files"
+T = TypeVar("T")
 _CHUNK = 60_000
 _COLUMNS = {
     "subject": Kind.STRING,
@@ -33,6 +34,9 @@ _COLUMNS = {
 
 class ReceiptStore:
     """One run's view of the receipts. Call `open` first."""
+
+    #: Whether a receipt is kept on its table, whose identity changes with the rows. No edit then goes unseen.
+    is_on_tables = False
 
     def __init__(self, warehouse: Warehouse) -> None:
         self._warehouse = warehouse
@@ -67,13 +71,14 @@ class ReceiptStore:
         """The receipt as `open` found it, or, with `again`, as it is now."""
         subject = _subject(model)
         document = (self._read(_RECEIPT, subject) if again else self._receipts).get(subject)
-        return receipt_format.decode_receipt(document) if document else None
+        return unless_damaged(receipt_format.decode_receipt, document)
 
     def ledger(self, model: Relation, version: str) -> Ledger | None:
         """The ledger of that version of the table; None if another run has since replaced it."""
         subject = _subject(model)
         document = self._read(_LEDGER, subject).get(subject)
-        return receipt_format.decode_ledger(document) if document and document["version"] == version else None
+        is_current = document and document.get("version") == version
+        return unless_damaged(receipt_format.decode_ledger, document) if is_current else None
 
     def write(self, model: Relation, receipt: Receipt, ledger: Ledger | None = None) -> None:
         """Append a receipt, with its ledger if that changed, in one statement."""
@@ -84,7 +89,7 @@ class ReceiptStore:
 
     def file_notes(self, source: str) -> dict[str, FileNote]:
         document = self._read(_FILES, source).get(source)
-        return receipt_format.decode_file_notes(document) if document else {}
+        return unless_damaged(receipt_format.decode_file_notes, document) or {}
 
     def write_file_notes(self, source: str, notes: Mapping[str, FileNote]) -> None:
         self._append(source, {_FILES: receipt_format.encode_file_notes(notes)})
@@ -144,6 +149,13 @@ class ReceiptStore:
                 hint=f"Upgrade Strata: this release reads formats up to {FORMAT_VERSION}.",
             )
         return document
+
+
+def unless_damaged(decode: Callable[[Document], T], document: Document | None) -> T | None:
+    try:
+        return decode(document) if document else None
+    except (AttributeError, LookupError, TypeError, ValueError):
+        return None
 
 
 def _subject(model: Relation) -> str:

@@ -49,6 +49,22 @@ class Receipt:
     is_view: bool = False
     #: A digest of the checks that all its rows have been through.
     checks: str | None = None
+    #: A digest of the other tables that those checks read, as they then were.
+    check_inputs: str | None = None
+    #: The name of the project that built it.
+    project: str | None = None
+    #: The hash recipe and the sum of its rows' hashes, and the warehouse's marker when they were last so.
+    content: str | None = None
+    marker: str | None = None
+    #: A digest of each user's function, operator or type that its SQL may use.
+    uses: Mapping[str, str] = field(default_factory=dict)
+    #: Partitions before this have been frozen, and stay so whatever the clock and the span become.
+    kept_before: datetime | None = None
+    #: Which remembered deletions go with these rows: the number of their table, and of the last merge that counts.
+    deletions: tuple[int, int] | None = None
+    #: With `intent`: the content that the publish was to leave, and the deletions that go with that.
+    intended_content: str | None = None
+    intended_deletions: tuple[int, int] | None = None
 
 
 @frozen
@@ -79,7 +95,7 @@ class InputRecord:
 
 @frozen
 class PartitionRecord:
-    """`version` is that of the publish that wrote it. `content` is a digest of its rows, kept if it can expire."""
+    """`version` is that of the publish that wrote it. `content` is the sum of its rows' hashes."""
 
     rows: int
     version: str
@@ -93,6 +109,15 @@ class Ledger:
     partitions: Mapping[Partition, PartitionRecord] = field(default_factory=dict)
     inputs: Mapping[str, InputRecord] = field(default_factory=dict)
     unsettled: frozenset[Slice] = frozenset()
+    #: What a build that takes frozen partitions too has yet to do.
+    owed: frozenset[Slice] = frozenset()
+
+    def content(self, hash_version: str) -> str:
+        return content_of(hash_version, sum(int(record.content or 0) for record in self.partitions.values()))
+
+
+def content_of(hash_version: str, hashes: int) -> str:
+    return f"{hash_version} {hashes}"
 
 
 @frozen

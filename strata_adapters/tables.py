@@ -38,10 +38,12 @@ class DataType:
     native: str = ""
     precision: int | None = None
     scale: int | None = None
+    #: The name of the text's collation, unless that is the default.
+    collation: str = ""
 
     def __str__(self) -> str:
         if self.native:
-            return self.native
+            return f"{self.native} COLLATE {self.collation}" if self.collation else self.native
         return f"decimal({self.precision},{self.scale})" if self.kind is Kind.DECIMAL else self.kind.value
 
     @property
@@ -66,6 +68,11 @@ def find_column(columns: Iterable[Column], name: str) -> Column | None:
     """The column of this name; an exact match wins over one in another case."""
     matches = [column for column in columns if column.name.lower() == name.lower()]
     return next((column for column in matches if column.name == name), matches[0] if matches else None)
+
+
+def same_columns(some: Iterable[Column], others: Iterable[Column]) -> bool:
+    """By name and kind, since a catalog and a query may spell one type in two ways."""
+    return [(c.name, c.type.kind) for c in some] == [(c.name, c.type.kind) for c in others]
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -22,6 +22,7 @@ from strata_adapters.receipt_store import ReceiptStore
 from strata_adapters.receipts import digest
 from strata_adapters.tables import Column, Relation, TableInfo
 from strata_adapters.tracing import Traced
+from strata_adapters.user_objects import UserObject
 
 Row = Sequence[Any]
 _ROWS_PER_INSERT = 500
@@ -150,6 +151,10 @@ class Warehouse(ABC):
         hint = "Its Warehouse needs the method from_dbt_profile. The macros still work under plain dbt."
         raise ProjectError(f"the plugin for {cls.schemes[0]} cannot read a dbt profile", hint=hint)
 
+    def default_timezone(self) -> str | None:
+        """The zone in which dbt's connection works, if that need not be the one that `from_dbt_profile` gave."""
+        return None
+
     def __enter__(self) -> Self:
         return self
 
@@ -183,6 +188,15 @@ class Warehouse(ABC):
     def model_relation(self, name: str) -> Relation:
         return Relation(self.dialect.fold(name), self.schema)
 
+    def database(self) -> str | None:
+        """The catalog or database that is connected to, in which a name without one is looked for."""
+        return self.catalog
+
+    def identify(self, relation: Relation) -> Relation:
+        """The relation without its catalog, if that is the one connected to. Two spellings of one table then agree."""
+        at_home = relation.catalog and relation.catalog.lower() == (self.database() or "").lower()
+        return replace(relation, catalog=None) if at_home else relation
+
     def state_relation(self, name: str) -> Relation:
         return Relation(self.dialect.fold(name), self.dialect.fold(self.dialect.state_schema))
 
@@ -210,14 +224,14 @@ class Warehouse(ABC):
         views = {Relation(name, schema, catalog): sql for catalog, schema, name, sql in rows}
         if relations is None:
             return views
-        known = {(str(view.schema).lower(), view.name.lower(), view.catalog): sql for view, sql in views.items()}
-        return {
-            relation: sql
-            for relation in relations
-            for (schema, name, catalog), sql in known.items()
-            if (schema, name) == (str(relation.schema).lower(), relation.name.lower())
-            and (relation.catalog or self.catalog or catalog or "").lower() == (catalog or "").lower()
-        }
+        key, told_apart = self.dialect.table_key, any(view.catalog for view in views) and self.database()
+
+        def place(relation: Relation) -> str:
+            local = self.identify(relation)
+            return key(local if told_apart else replace(local, catalog=None))
+
+        known = {place(view): sql for view, sql in views.items()}
+        return {relation: known[place(relation)] for relation in relations if place(relation) in known}
 
     def typed_keys(
         self, expressions: Sequence[str], select: str, columns: Sequence[Column]
@@ -250,6 +264,10 @@ class Warehouse(ABC):
         Names are in lower case. `known` are those that sqlglot knows as deterministic; `unknown` the others.
         """
         return set(unknown)
+
+    def user_objects(self) -> Sequence[UserObject]:
+        """What users have added to the engine's SQL. A command asks once, so take one or two statements for all."""
+        return ()
 
     def confined(self, paths: Collection[str] = (), memory: int | None = None) -> Warehouse | None:
         """A new, read-only connection for a stranger's SQL, if the engine can be made safe for it. Close it.

@@ -226,7 +226,8 @@ def test_a_changed_definition_rebuilds_and_says_what_changed(box, old, new, what
     ("statement", "code"),
     [
         ("DELETE FROM m", "target_changed"),
-        ("CREATE OR REPLACE TABLE m AS SELECT 2 AS x", "target_changed"),
+        ("UPDATE m SET x = 2", "target_changed"),
+        ("CREATE OR REPLACE TABLE m AS SELECT 1 AS x", "target_changed"),
         ("DROP TABLE m", "never_built"),
     ],
 )

@@ -56,6 +56,8 @@ class Generated(Subject):
             self._profile.sends_through: send,
             "describe": lambda _, select: engine.describe(select),
             "tables": lambda _, relations: engine.tables(relations),
+            "view_definitions": lambda _, relations=None: engine.view_definitions(relations or ()),
+            "user_objects": lambda _: (),
             "close": lambda _: engine.close(),
             "replace_table": replace_table,
         }
@@ -118,6 +120,15 @@ class _Engine:
             relation: TableInfo(self._columns(self._name(relation)), *known[relation.schema or "main", relation.name])
             for relation in relations
             if (relation.schema or "main", relation.name) in known
+        }
+
+    def view_definitions(self, relations: Collection[Relation]) -> dict[Relation, str | None]:
+        listed = self._run("SELECT schema_name, view_name, sql FROM duckdb_views() WHERE NOT internal")
+        known = {(schema, name): sql for schema, name, sql in listed}
+        return {
+            relation: sqlglot.transpile(sql, "duckdb", self._dialect.sqlglot_name, identify=True)[0]
+            for relation in relations
+            if (sql := known.get((relation.schema or "main", relation.name)))
         }
 
     def stamp(self, relation: Relation, identity: str) -> None:

@@ -47,6 +47,7 @@ class SQLiteDialect(Dialect):
 
 class SQLiteWarehouse(Warehouse):
     schemes = ("sqlite",)
+    views_sql = "SELECT NULL, NULL, name, sql FROM sqlite_master WHERE type = 'view'"
     dialect = SQLiteDialect()
     default_threads = 1
 

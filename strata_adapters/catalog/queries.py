@@ -19,7 +19,8 @@ from strata_adapters.language.declarations import Text
 from strata_adapters.project.query import slot
 from strata_adapters.project.sql.parsing import cte_named, from_items, parse_sql, too_deep
 from strata_adapters.project.sql.references import function_name
-from strata_adapters.project.sql.translation import check_kind, splice
+from strata_adapters.project.sql.splicing import splice
+from strata_adapters.project.sql.translation import check_kind
 from strata_adapters.project.sql.volatility import generates_rows
 from strata_adapters.store import StoredTable
 from strata_adapters.tables import Column

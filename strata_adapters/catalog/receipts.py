@@ -15,7 +15,7 @@ from strata_adapters import receipt_format
 from strata_adapters.catalog import stored
 from strata_adapters.catalog.index.schema import file_notes
 from strata_adapters.receipt_format import FORMAT_VERSION, Document
-from strata_adapters.receipt_store import ReceiptStore
+from strata_adapters.receipt_store import ReceiptStore, unless_damaged
 from strata_adapters.receipts import FileNote, Ledger, Receipt
 from strata_adapters.store import StoredTable
 from strata_adapters.tables import Relation
@@ -30,6 +30,8 @@ def identity(table: StoredTable, version: str | None = None) -> str:
 
 
 class LakeReceipts(ReceiptStore):
+    is_on_tables = True
+
     def __init__(self, warehouse: LakeWarehouse) -> None:
         super().__init__(warehouse)
         self._lake = warehouse
@@ -45,14 +47,15 @@ class LakeReceipts(ReceiptStore):
         table = self._lake.stored_table(model)
         snapshot = table and stored.last_noting(table, stored.RECEIPT)
         document = snapshot and self._decode(str(model), {0: snapshot.notes[stored.RECEIPT]})
-        return receipt_format.decode_receipt(document) if document else None
+        return unless_damaged(receipt_format.decode_receipt, document or None)
 
     def ledger(self, model: Relation, version: str) -> Ledger | None:
         table = self._lake.stored_table(model)
         snapshot = table and stored.last_noting(table, stored.RECEIPT)
         body = table and snapshot and table.attachment(snapshot)
         document = body and self._decode(str(model), {0: body.decode(errors="replace")})
-        return receipt_format.decode_ledger(document) if document and document["version"] == version else None
+        is_current = document and document.get("version") == version
+        return unless_damaged(receipt_format.decode_ledger, document or None) if is_current else None
 
     def write(self, model: Relation, receipt: Receipt, ledger: Ledger | None = None) -> None:
         document = ledger and receipt_format.encode_ledger(ledger) | {"version": receipt.version}

@@ -120,6 +120,13 @@ class LakeWarehouse(Warehouse):
         table = self.stored_table(relation)
         return _StoredFiles(table, self.dialect) if table else None
 
+    def view_definitions(self, relations: Collection[Relation] | None = None) -> dict[Relation, str | None]:
+        """Only of those asked for: lineage finds a lake's views in its Index."""
+        door = self.lake.door
+        door.sign_in()
+        entries = {relation: door.directory.at(relation.parts) for relation in relations or ()}
+        return {at: entry.sql for at, entry in entries.items() if entry and entry.sql and door.may("read", entry)}
+
     def count_rows(self, relations: Sequence[Relation]) -> dict[Relation, int]:
         return {relation: table.count() for relation in relations if (table := self.stored_table(relation))}
 

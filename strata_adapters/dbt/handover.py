@@ -85,6 +85,8 @@ class DbtAssessor(Assessor):
             today=None if self.is_view(model) else context.policy.today,
             unsettled=bool(ledger.unsettled),
             is_view=table.is_view,
+            project=context.graph.project,
+            uses=model.uses,
         )
         context.prepare_to_write()
         context.store.write(model.relation, receipt, ledger)

@@ -21,6 +21,7 @@ from strata_adapters.project.graph import Graph, Model, Source
 from strata_adapters.project.linking import file_source
 from strata_adapters.project.query import Query, Reads, Reference
 from strata_adapters.tables import Relation
+from strata_adapters.warehouse import Warehouse
 
 _META_KEYS = ("partition_by", "freshness", "freshness_column", "staleness_ok", "granularity", "layout")
 
@@ -36,21 +37,19 @@ class DbtGraph:
 
 
 class DbtLinker:
-    def __init__(
-        self, nodes: Sequence[Node], compiler: Compiler, schema: str | None, timezone: str, secret: bool
-    ) -> None:
+    def __init__(self, nodes: Sequence[Node], compiler: Compiler, warehouse: Warehouse, secret: bool) -> None:
         self._nodes = {node.id: node for node in nodes}
         self._compiler = compiler
         # Keys are written one way, whatever the adapter.
         self._key_compiler = replace(compiler, written_in=KEY_DIALECT)
-        self._schema = schema
-        self._timezone = timezone
+        self._schema = warehouse.schema
+        self._timezone = warehouse.settings.timezone
         self._secret = secret
         uses = Counter(node.name for node in nodes)
         self._names = {node.id: node.name if uses[node.name] == 1 else node.id for node in nodes}
-        # The database that most is built in is the one connected to, and is left out of names.
+        # The database that is connected to is left out of names. If a plugin does not say, most is built in it.
         databases = Counter(node.table[0] for node in nodes if node.kind != "source")
-        self._database = str(databases.most_common(1)[0][0] if databases else "").lower()
+        self._database = str(warehouse.database() or next(iter(dict(databases.most_common(1))), "")).lower()
         self._sources: dict[str, Source] = {}
         self._owners: dict[str, str] = {}
 

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from zoneinfo import ZoneInfo
 
 from strata_adapters.dbt.bridge import Dbt
 from strata_adapters.dbt.compile_cache import CompileCache
@@ -27,6 +28,7 @@ from strata_adapters.plugins import warehouse_class
 from strata_adapters.project.cache import Cache
 from strata_adapters.project.compiler import Compiler
 from strata_adapters.project.config import load_config
+from strata_adapters.project.resolution import with_user_objects, with_views
 from strata_adapters.redaction import remember_url_secrets
 from strata_adapters.warehouse import Settings, Warehouse
 
@@ -35,6 +37,7 @@ if TYPE_CHECKING:
     from strata_adapters.execution.verification import Verification
     from strata_adapters.monitoring.history import History
 
+_UTC = ("Etc/UTC", "GMT", "Etc/GMT", "UCT", "Etc/UCT")
 _RUN = ("model",)
 _BUILD = ("model", "seed", "snapshot", "test")
 
@@ -104,15 +107,15 @@ class DbtProject:
 
     def _recorded(self, kind: str, request: Request, work: Callable[[Request], ReportT]) -> ReportT:
         policy = self._policy(request)
-        return self._monitor().recorded(kind, policy, lambda: work(replace(request, now=policy.now)))
+        return self._monitor().recorded(kind, policy, lambda: work(replace(request, now=request.now or policy.now)))
 
     def _monitor(self) -> Monitor:
         folder, url = self._settings.folder, _from_profile(self._settings)[1].url
         site = site_key(url, Path.cwd(), folder)
         return Monitor(folder, site, self._settings.target, load_config(folder).monitoring, self._names)
 
-    def _policy(self, request: Request) -> Policy:
-        timezone = _from_profile(self._settings)[1].timezone
+    def _policy(self, request: Request, timezone: str | None = None) -> Policy:
+        timezone = timezone or _from_profile(self._settings)[1].timezone
         return make_policy(timezone, request.now, None, (), request.full_refresh, request.allow_removal)
 
     def _run(self, request: Request, build: bool, threads: int | None, listener: Listener) -> BuildReport:
@@ -183,12 +186,14 @@ class DbtProject:
     def _session(self, request: Request, kinds: Sequence[str], *, writes: bool = False) -> Iterator[_Session]:
         settings, cache = self._settings, Cache(self._settings.folder)
         with _connect(settings, writes) as warehouse, closing(Dbt(settings, warehouse.close)) as dbt:
-            timezone, policy = warehouse.settings.timezone, self._policy(request)
+            policy = self._policy(request, warehouse.settings.timezone)
             try:
                 source = CompileCache(settings, dbt, cache)
                 compiled = source.compiled()
                 compiler = Compiler(warehouse.dialect.sqlglot_name, warehouse.dialect, frozenset(), cache)
-                project = DbtLinker(compiled.nodes, compiler, warehouse.schema, timezone, source.holds_secret).link()
+                project = DbtLinker(compiled.nodes, compiler, warehouse, source.holds_secret).link()
+                graph = with_user_objects(with_views(project.graph, warehouse), warehouse)
+                project = replace(project, graph=replace(graph, project=settings.name))
                 self._names.update(name for name, node in project.nodes.items() if node.kind != "test")
                 ids = (
                     set(source.selected(request.select, request.exclude)) if request.select or request.exclude else None
@@ -210,7 +215,15 @@ class DbtProject:
 
 def _connect(settings: DbtSettings, writes: bool) -> Warehouse:
     kind, found = _from_profile(settings)
-    return kind(replace(found, read_only=not writes, folder=Path.cwd()))
+    found = replace(found, read_only=not writes, folder=Path.cwd())
+    with kind(found) as asked:
+        zone = asked.default_timezone() or found.timezone
+    try:
+        ZoneInfo(zone)
+    except (KeyError, ValueError, OSError):
+        hint = "Give the role, the database or the profile an IANA zone, such as Europe/Paris."
+        raise ProjectError(f"dbt's connection works in the time zone '{zone}', which is unknown", hint=hint) from None
+    return kind(replace(found, timezone="UTC" if zone in _UTC else zone))
 
 
 def _from_profile(settings: DbtSettings) -> tuple[type[Warehouse], Settings]:

@@ -30,6 +30,10 @@ class DbtSettings:
     output: Mapping[str, Any] = field(repr=False)
 
     @property
+    def name(self) -> str:
+        return str(_rendered(read_yaml(self.folder / "dbt_project.yml").get("name")))
+
+    @property
     def adapter(self) -> str:
         return str(self.output["type"])
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from strata_adapters.errors import ModelError, StrataError, WarehouseError, did_you_mean
 from strata_adapters.execution.ages import Ages
 from strata_adapters.execution.blueprint import Blueprint
+from strata_adapters.execution.checks import check_inputs
 from strata_adapters.execution.context import Context
 from strata_adapters.execution.contracts import require_instant
 from strata_adapters.execution.results import ModelResult
@@ -42,7 +44,8 @@ class Assessor:
         if receipt is None or receipt.definition != model.definition or model.relation not in context.tables:
             return False
         timed = policy.thresholds_of(model) or model.declared.due_by or model.query.reads_today
-        if timed or receipt.volatile or receipt.unsettled or policy.full_refresh or policy.backfill:
+        doubted = receipt.volatile or receipt.unsettled or model.check_reads or context.facts(model).target_change
+        if timed or doubted or policy.full_refresh or policy.backfill:
             return False
         try:
             versions = {name: context.input(name, model).version for name in model.reads}
@@ -56,8 +59,11 @@ class Assessor:
         # A cutoff that cannot be evaluated must stop a first build, not follow it.
         self._ages.cutoffs(model, [context.policy.now])
         age = self._ages.of_model(model, receipt, table.columns) if receipt and table else None
-        rows = context.rows.get(model.relation)
-        facts = Facts(receipt, table, rows, age, tuple(stale_parents), self._ages.expired_sources(model))
+        facts = replace(context.facts(model), age=age, stale_parents=tuple(stale_parents))
+        facts = replace(facts, expired_sources=self._ages.expired_sources(model))
+        if model.check_reads and (context.writes or receipt):
+            with suppress(*MODEL_ERRORS):  # the checks themselves will say what is wrong
+                facts = replace(facts, check_inputs=check_inputs(context, model))
         judgement = judge(model, facts, context.policy)
         if table and model.declared.freshness.column and judgement.need is not Need.START_OVER:
             require_instant(table.columns, model.declared.freshness.column)

@@ -9,7 +9,7 @@ from strata_adapters.execution.assessment import Assessment
 from strata_adapters.execution.survey import moved_since
 from strata_adapters.partitioning import Partition, Slice, SliceSet, everything, ordered_value
 from strata_adapters.planning.decision import removal_refusal
-from strata_adapters.planning.judgement import changed_aspects, target_change
+from strata_adapters.planning.judgement import changed_aspects
 from strata_adapters.planning.reasons import Action
 
 
@@ -20,10 +20,12 @@ def why_unbatched(assessment: Assessment) -> str | None:
         return "the model is volatile" if blueprint.volatile else "its partitions cannot be named exactly"
     if facts.table is None:
         return None
-    if facts.receipt is None or target_change(facts.receipt, facts.table, facts.rows):
+    if facts.receipt is None or facts.target_change:
         return "the table is not as Strata left it"
     if {"partition_by", "timezone"} & set(changed_aspects(blueprint.model, facts.receipt)):
         return "its partitions are other ones now"
+    if "frozen_after" in facts.receipt.definition and blueprint.model.declared.frozen_after is None:
+        return "its frozen partitions must be compared first"
     return "its columns changed" if blueprint.columns != facts.receipt.columns else None
 
 
@@ -51,10 +53,10 @@ def in_batches(assessment: Assessment, size: int) -> Iterator[Assessment]:
         later = frozenset[Slice](due[start + size :])
         batch = replace(step, action=Action.REFRESHED, slices=frozenset(due[start : start + size]), later=later)
         yield replace(assessment, step=replace(batch, doubtful=doubtful, is_batch=True))
-        published, receipt = context.ledger(model), context.receipts[model.name]
+        published = context.ledger(model)
         assert published is not None
         doubtful = published.unsettled - later - step.left
-        facts = replace(assessment.facts, receipt=receipt, table=context.tables[model.relation], rows=receipt.rows)
+        facts = replace(context.facts(model), check_inputs=assessment.facts.check_inputs)
         survey = replace(assessment.survey, ledger=replace(ledger, partitions=published.partitions))
         assessment = replace(assessment, facts=facts, survey=survey)
 

@@ -17,6 +17,7 @@ from strata_adapters.keys import key_columns
 from strata_adapters.partitioning import Partition, PartitionKey
 from strata_adapters.project.edges import CLOCK, EARLIER_MARK, INPUT_SCHEMA, TODAY_MARK, Edge
 from strata_adapters.project.graph import Model
+from strata_adapters.project.query import clock_text_cause
 from strata_adapters.tables import Column, DataType, find_column
 
 # The columns of a PIVOT come from the data.
@@ -64,6 +65,8 @@ class Blueprint:
         query = self.model.query
         if any(map(self._decides_rows, query.audit_columns)):
             return "it reads the clock"
+        if text := next(filter(self._is_taken_for_a_time, query.clock_texts), None):
+            return clock_text_cause(text)
         unstable = query.volatile or self._warehouse.unstable_functions(query.known_functions, query.unknown_functions)
         if isinstance(unstable, set):
             return f"it calls {min(unstable)}(), which may answer differently each time" if unstable else None
@@ -142,6 +145,16 @@ class Blueprint:
         named = [*declared.primary_key, *filter(None, [declared.freshness.column])]
         deciding = [*(text.value for text in named), *(name for key in self.model.keys for name in key_columns(key))]
         return bool(declared.merge) or column in map(str.lower, deciding)
+
+    def _is_taken_for_a_time(self, text: str) -> bool:
+        """If so, the warehouse refuses the query once the text is no time."""
+        sql, written = self._written(self._rowless), self._dialect.literal(text)
+        try:
+            self._warehouse.describe(sql.replace(written, self._dialect.literal(f"not {text}")))
+        except WarehouseError:
+            return True
+        # It may be spelt another way as well, which the trial left as it was.
+        return self.model.query.template.count(written) < self.model.query.clock_texts.count(text)
 
     def _placeholder(self, name: str) -> str:
         return f"{INPUT_SCHEMA}.{self._dialect.quote(name)}"

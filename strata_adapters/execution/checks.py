@@ -8,11 +8,14 @@ from dataclasses import replace
 from strata_adapters.errors import ModelError, WarehouseError
 from strata_adapters.execution.context import Context
 from strata_adapters.execution.contracts import require_column
+from strata_adapters.execution.fingerprints import Probe
+from strata_adapters.execution.inputs import WHOLE
 from strata_adapters.execution.results import CheckResult, ModelResult
 from strata_adapters.keys import bare_column
+from strata_adapters.planning.judgement import Facts
 from strata_adapters.planning.reasons import counted
 from strata_adapters.project.graph import OWN_ROWS, Check, Model
-from strata_adapters.receipts import Receipt
+from strata_adapters.receipts import Receipt, digest
 from strata_adapters.redaction import redact
 from strata_adapters.tables import Column, find_column
 
@@ -54,10 +57,9 @@ class Checker:
             raise error
         return results
 
-    def check_anew(self, receipt: Receipt) -> tuple[CheckResult, ...]:
-        """Checks that are new are run on the table as it stands, which needs no rebuild."""
-        table, is_new = self._dialect.relation(self._model.relation), receipt.checks != self._model.checks_digest
-        return self.check(receipt.columns, table, None, all_rows=True) if is_new else ()
+    def check_table(self, receipt: Receipt) -> tuple[CheckResult, ...]:
+        """Check the table as it stands, which needs no rebuild."""
+        return self.check(receipt.columns, self._dialect.relation(self._model.relation), None, all_rows=True)
 
     def _result(self, check: Check, columns: Sequence[Column], new: str, whole: str) -> CheckResult:
         warehouse, dialect, declared = self._context.warehouse, self._dialect, check.declared
@@ -132,6 +134,23 @@ class Checker:
         raise ModelError(
             "which column this check is about cannot be told", hint=hint, position=declared.label.position()
         )
+
+
+def check_inputs(context: Context, model: Model) -> str:
+    """A digest of the other tables that the model's checks read: of their versions, or else of their rows."""
+    found: dict[str, object] = {}
+    for name in model.check_reads:
+        rows = context.input(name, model)
+        scanned = None if rows.version else rows.scan(Probe(rows.columns, (), context.warehouse.hash_version), [WHOLE])
+        found[name] = list(scanned[WHOLE].fingerprints.values()) if scanned else rows.version
+    return digest(found)
+
+
+def is_unchecked(model: Model, facts: Facts) -> bool:
+    """Whether rows that are in the table have yet to pass the checks as they are now."""
+    old = facts.receipt
+    passed = old and (old.checks, old.check_inputs) == (model.checks_digest, facts.check_inputs)
+    return bool(model.checks) and not passed
 
 
 def with_checks(result: ModelResult, checks: Sequence[CheckResult]) -> ModelResult:

@@ -10,11 +10,12 @@ from functools import partial
 from strata_adapters.errors import ModelError, did_you_mean
 from strata_adapters.execution.file_inputs import CallInput, FileInput
 from strata_adapters.execution.inputs import FiledTableInput, Input, ModelInput, TableInput
-from strata_adapters.execution.inventory import Inventory, Stocktaker
+from strata_adapters.execution.inventory import Stocktaker
 from strata_adapters.execution.loaded_inputs import LoadedInput, mirror_of
 from strata_adapters.execution.predicates import Term, terms_of
 from strata_adapters.partitioning import PartitionKey
-from strata_adapters.planning.judgement import changed_aspects, target_change
+from strata_adapters.planning.judgement import Facts, changed_aspects
+from strata_adapters.planning.ownership import of_another_project, of_another_table
 from strata_adapters.planning.policy import Policy
 from strata_adapters.plugins import local_engine
 from strata_adapters.project.cache import Cache
@@ -59,12 +60,24 @@ class Context:
         self._ledgers: dict[str, Ledger | None] = {}
 
         self._stocktaker = Stocktaker(warehouse, self.store, graph, selected, cache)
-        found = self._stocktaker.take()
-        self.tables, self.receipts, self.rows = found.tables, found.receipts, found.rows
+        self._inventory = found = self._stocktaker.take()
+        self.tables, self.rows = found.tables, found.rows
+        #: By the name of their model. Those that are not its own are left out, and `_disowned` says why.
+        self.receipts: dict[str, Receipt] = {}
+        self._disowned: dict[str, str] = {}
+        for model in graph.models.values():
+            if receipt := found.receipts.get(model.relation):
+                self._claim(model, receipt)
+
+    def facts(self, model: Model) -> Facts:
+        """What is known of the model's own table."""
+        at, receipt = model.relation, self.receipts.get(model.name)
+        measures = (self.rows.get(at), self._inventory.contents.get(at)) if receipt else (None, None)
+        return Facts(receipt, self.tables.get(at), *measures, self._disowned.get(model.name))
 
     def keep_inventory(self) -> None:
         """For the next run. Call it only if nothing failed, so that all that was recorded was also committed."""
-        self._stocktaker.keep(Inventory(self.tables, self.receipts, self.rows))
+        self._stocktaker.keep(self._inventory)
 
     def close(self) -> None:
         if self._local_engine is not None:
@@ -90,8 +103,10 @@ class Context:
 
     def record(self, model: Model, receipt: Receipt, ledger: Ledger | None) -> None:
         """Take note of a receipt that has been committed."""
-        self.receipts[model.name] = receipt
-        self.tables[model.relation] = TableInfo(receipt.columns, identity=receipt.identity)
+        self.receipts[model.name] = self._inventory.receipts[model.relation] = receipt
+        self._inventory.contents.pop(model.relation, None)
+        self._disowned.pop(model.name, None)
+        self.tables[model.relation] = TableInfo(receipt.columns, identity=receipt.identity, marker=receipt.marker)
         self.rows[model.relation] = receipt.rows
         if ledger is not None:
             self._ledgers[model.name] = ledger
@@ -125,6 +140,32 @@ class Context:
 
         return trace_model(model, self.dialect, lambda name: [each.name for each in self.input(name, model).columns])
 
+    def _claim(self, model: Model, receipt: Receipt) -> None:
+        self.receipts[model.name] = receipt
+        any_table_will_do = model.adopts or self.store.is_on_tables
+        why = of_another_project(receipt, self.graph.project)
+        if why := why or (None if any_table_will_do else of_another_table(self.facts(model))):
+            del self.receipts[model.name]
+            self._disowned[model.name] = why
+
+    def _refuse_left_behind(self, source: Source, reader: Model | None) -> None:
+        """The table of a model that was renamed or removed would pass for a source that never changes."""
+        for relation in filter(None, (source.relation, *source.tables_below)) if self.graph.is_whole else ():
+            receipt, table = self._inventory.receipts.get(relation), self.tables.get(relation)
+            if not (receipt and table and receipt.project == self.graph.project and receipt.identity == table.identity):
+                continue
+            named = [model.relation for model in self.graph.models.values()]
+            named += [each.relation for each in self.graph.sources.values() if each.relation and each.declared]
+            key, identify = self.dialect.table_key, self.warehouse.identify
+            if key(identify(relation)) not in {key(identify(each)) for each in named}:
+                through = "" if relation == source.relation else f" through the view {source.relation}"
+                raise ModelError(
+                    f"it reads {relation}{through}, which this project built and no longer declares as a model",
+                    hint="Read the model by its new name. To go on reading the old table as it stands, declare it: "
+                    f'source {relation.name} {{ table: "{relation}" }}',
+                    position=reader.locate(source.relation.name) if reader and source.relation else None,
+                )
+
     def _origin(self, name: str) -> Origin:
         if model := self.graph.models.get(name):
             return Origin(name, model.relation, Labels())
@@ -135,6 +176,10 @@ class Context:
         source = self.graph.sources[name]
         if source.relation is None:
             return self._files(source)
+        self._refuse_left_behind(source, reader)
+        if self.writes and source.tables_below:
+            # A model under the view may have been built since, or have got other columns.
+            self.tables |= self.warehouse.tables([source.relation])
         if source.relation in self.tables:
             info, files = self.tables[source.relation], self.warehouse.table_files(source.relation)
             if files:
@@ -177,7 +222,7 @@ class Context:
         receipt, table = self.receipts.get(name), self.tables.get(model.relation)
         if table is None:
             raise ModelError(f"it reads {name}, which has not been built", hint=f"Select it too: --select +{name}")
-        if receipt is None or model.handed or target_change(receipt, table, self.rows.get(model.relation)):
+        if receipt is None or model.handed or self.facts(model).target_change:
             return TableInput(self.warehouse, model.relation, table)
         keys, version = partial(self._stored_keys, model, receipt), partial(self._version_now, model, receipt)
         return ModelInput(self.warehouse, model.relation, receipt, keys, partial(self.ledger, model), version)

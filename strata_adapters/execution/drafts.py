@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import field
 
 from strata_adapters.errors import ModelError
 from strata_adapters.execution.assessment import Assessment
 from strata_adapters.execution.contracts import widens
+from strata_adapters.execution.deletions import Mark
 from strata_adapters.execution.workbench import Workbench
 from strata_adapters.frozen import frozen
 from strata_adapters.keys import key_columns
@@ -22,6 +23,7 @@ class Draft:
     """`select` gives the new rows of `slices`, which `where` picks in the table; with no slices, of the whole table.
 
     `filters` holds the condition that was pushed into each input. A merge that changes nothing has no `select`.
+    `remember` stores the keys that a merge deletes.
     """
 
     select: str | None
@@ -29,9 +31,10 @@ class Draft:
     where: str | None = None
     filters: Mapping[str, str] = field(default_factory=dict)
     late_rows: int = 0
+    remember: Callable[[], Mark] | None = None
 
 
-def draft_whole(assessment: Assessment) -> Draft:
+def draft_whole(assessment: Assessment, bench: Workbench) -> Draft:
     blueprint, frost, table = assessment.blueprint, assessment.step.frost, assessment.facts.table
     if frost is None or table is None:
         return Draft(blueprint.select())
@@ -43,7 +46,7 @@ def draft_whole(assessment: Assessment) -> Draft:
         for column in blueprint.columns
         for old in [find_column(table.columns, column.name)]
     )
-    thawed = _not_frozen(assessment, frost)
+    thawed = not_frozen(assessment, bench, frost)
     return Draft(
         f"SELECT {names} FROM (\n{blueprint.select()}\n) AS strata_q WHERE {thawed}\nUNION ALL\n"
         f"SELECT {names} FROM (SELECT {carried} FROM {dialect.relation(blueprint.model.relation)}) AS strata_q"
@@ -64,13 +67,16 @@ def draft_slices(assessment: Assessment, bench: Workbench, slices: frozenset[Sli
             needed = [at for at, segment in segments.items() if any(map(wanted.overlaps, segment.fingerprints))]
             filters[name] = bench.condition(keys, read)
             tables[name] = f"(SELECT * FROM {rows.table(needed)} AS strata_i WHERE {filters[name]})"
-    where = bench.condition(blueprint.terms, slices) + (f" AND {_not_frozen(assessment, frost)}" if frost else "")
+    where = bench.condition(blueprint.terms, slices) + (f" AND {not_frozen(assessment, bench, frost)}" if frost else "")
     return Draft(f"SELECT * FROM (\n{blueprint.select(tables)}\n) AS strata_q WHERE {where}", slices, where, filters)
 
 
-def _not_frozen(assessment: Assessment, frost: Frost) -> str:
-    key = assessment.blueprint.terms[frost.position].sql
-    return f"({key} IS NULL OR {key} >= {assessment.blueprint.context.dialect.from_text(frost.edge_text, frost.type)})"
+def not_frozen(assessment: Assessment, bench: Workbench, frost: Frost) -> str:
+    terms, dialect = assessment.blueprint.terms, assessment.blueprint.context.dialect
+    if frost.only is not None:
+        return f"(CASE WHEN {bench.condition(terms, frost.only)} THEN 0 ELSE 1 END = 1)"
+    key = dialect.key_operand(terms[frost.position].sql, frost.type)
+    return f"({key} IS NULL OR {key} >= {dialect.from_text(frost.edge_text, frost.type)})"
 
 
 def _check_history_fits(assessment: Assessment, frost: Frost, old_columns: tuple[Column, ...]) -> None:

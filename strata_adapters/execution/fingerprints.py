@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from strata_adapters.dialect import Dialect
 from strata_adapters.execution.predicates import Term, Terms
 from strata_adapters.frozen import frozen
 from strata_adapters.partitioning import Partition
-from strata_adapters.receipts import Fingerprint, PartitionRecord, digest
-from strata_adapters.tables import Column, DataType, Kind
+from strata_adapters.receipts import Fingerprint, PartitionRecord, content_of, digest
+from strata_adapters.tables import Column, DataType, Kind, Relation
 from strata_adapters.warehouse import Warehouse
 
 
@@ -23,7 +24,7 @@ class Probe:
 
     @property
     def name(self) -> str:
-        columns = [[column.name, column.type.native] for column in self.columns]
+        columns = [[column.name, str(column.type)] for column in self.columns]
         return digest(
             [self.hash_version, columns, [key and key.sql for key in self.keys], *["buckets"] * self.by_bucket]
         )
@@ -35,7 +36,7 @@ def fingerprint(
     """The fingerprint of each group that has rows, by the text of its values."""
     dialect = warehouse.dialect
     inner = [f"{term.sql} AS g{number}" for number, term in enumerate(groups)]
-    hashed = dialect.row_hash([(dialect.quote(c.name), c.type) for c in columns]) if columns else "0"
+    hashed = _row_hash(dialect, columns)
     texts = [f"{dialect.to_text(f'g{number}', term.type)} AS t{number}" for number, term in enumerate(groups)]
     select = (
         f"SELECT {', '.join([*texts, 'COUNT(*) AS n', 'SUM(h) AS total'])}"
@@ -46,15 +47,35 @@ def fingerprint(
     return {tuple(key): (int(rows), int(total)) for *key, rows, total in warehouse.execute(select) if rows}
 
 
+def measure_tables(
+    warehouse: Warehouse, tables: Mapping[Relation, Sequence[Column]]
+) -> dict[Relation, tuple[int, str]]:
+    """The number of rows and the content of each table, as a receipt holds them."""
+    dialect, relations, found = warehouse.dialect, list(tables), {}
+    for start in range(0, len(relations), size := warehouse.tables_per_statement):
+        selects = (
+            f"SELECT {number} AS t, COUNT(*) AS n, SUM(h) AS total"
+            f" FROM (SELECT {_row_hash(dialect, tables[at])} AS h FROM {dialect.relation(at)} AS strata_i) AS strata_q"
+            for number, at in enumerate(relations[start : start + size], start)
+        )
+        for number, rows, total in warehouse.execute(" UNION ALL ".join(selects)):
+            found[relations[int(number)]] = (int(rows), content_of(warehouse.hash_version, int(total or 0)))
+    return found
+
+
+def _row_hash(dialect: Dialect, columns: Sequence[Column]) -> str:
+    return dialect.row_hash([(dialect.quote(column.name), column.type) for column in columns]) if columns else "0"
+
+
 def list_partitions(
     warehouse: Warehouse, table: str, keys: Sequence[Term], hashed: Sequence[Column], version: str
 ) -> dict[Partition, PartitionRecord]:
-    """A table's partitions, with a digest of the `hashed` columns if there are any."""
+    """A table's partitions, with the sum of their rows' hashes over the `hashed` columns, if there are any."""
     dialect = warehouse.dialect
     groups = [
         key if key.type.is_exact else Term(dialect.to_text(key.sql, key.type), DataType(Kind.STRING)) for key in keys
     ]
     return {
-        partition: PartitionRecord(rows, version, digest([warehouse.hash_version, rows, total]) if hashed else None)
+        partition: PartitionRecord(rows, version, str(total) if hashed else None)
         for partition, (rows, total) in fingerprint(warehouse, table, groups, hashed).items()
     }

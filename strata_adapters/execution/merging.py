@@ -4,23 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import date
-from functools import cached_property
+from functools import cached_property, partial
 
 from strata_adapters.errors import ModelError
 from strata_adapters.execution.assessment import Assessment
 from strata_adapters.execution.contracts import refuse_duplicates, refuse_nulls, require_column
+from strata_adapters.execution.deletions import Deletions
 from strata_adapters.execution.drafts import Draft
 from strata_adapters.execution.fingerprints import list_partitions
 from strata_adapters.execution.workbench import Workbench
 from strata_adapters.language.declarations import Text
 from strata_adapters.partitioning import Slice, ordered_value
-from strata_adapters.planning.judgement import history_refusal, target_change
-from strata_adapters.receipts import digest
+from strata_adapters.planning.judgement import history_refusal
 from strata_adapters.tables import TEMPORAL, Column
 
 
 class Merge:
-    def __init__(self, assessment: Assessment, bench: Workbench) -> None:
+    def __init__(self, assessment: Assessment, bench: Workbench, deletions: Deletions) -> None:
         self._assessment = assessment
         self._bench = bench
         self._blueprint = assessment.blueprint
@@ -37,25 +37,22 @@ class Merge:
         self._key = [require_column(self._columns, text, "unique_key") for text in self._clauses.unique_key]
         self._cdc = self._quoted(self._clauses.cdc_column, "cdc_column")
         self._watermark = self._find_watermark()
-        # Deletions are remembered, so that an older version that arrives later does not bring a row back.
-        self._tombstones = self._warehouse.state_relation(f"deleted_{digest(str(self._model.relation).lower())}")
-        self._keeps_tombstones = bool(self._cdc and self._model.cdc_delete)
+        self._deletions = deletions
+        self._remembers = bool(self._cdc and self._model.cdc_delete)
+        self._remembered = ", ".join(dict.fromkeys([*(self._dialect.quote(c.name) for c in self._key), self._cdc]))
 
     def draft(self) -> Draft:
         rows = self._latest_versions() if self._key else self._offered
         if not self._assessment.step.merges:
-            if self._keeps_tombstones:
-                self._warehouse.drop_table(self._tombstones)
-                self._warehouse.create_table(self._tombstones, self._deletions(rows))
-            return Draft(
-                f"SELECT {self._names} FROM {rows} AS strata_q" + (" WHERE strata_deletes = 0" if self._key else "")
-            )
+            live = f"SELECT {self._names} FROM {rows} AS strata_q" + (" WHERE strata_deletes = 0" if self._key else "")
+            start = partial(self._deletions.start, self._remembered, self._deleted(rows))
+            return Draft(live, remember=start if self._remembers else None)
 
         facts = self._assessment.facts
         assert facts.table is not None and facts.receipt is not None
         if self._columns != self._warehouse.describe(f"SELECT * FROM {self._target}"):
             raise history_refusal(self._model, "the result's columns or types are no longer the table's")
-        meddled = target_change(facts.receipt, facts.table, facts.rows) is not None
+        meddled = facts.target_change is not None
         news = self._keyed_news(rows) if self._key else self._unkeyed_news()
         table = self._bench.table(
             f"SELECT strata_q.*, {self._verdict(meddled)} AS strata_verdict FROM ({news}) AS strata_q"
@@ -66,13 +63,11 @@ class Merge:
         changes, late = f"(SELECT * FROM {table} WHERE strata_verdict = 'merge')", int(counts.get("late", 0))
         if not counts.get("merge") and not meddled:
             return Draft(None, late_rows=late)
-        if self._keeps_tombstones:
-            self._warehouse.execute(
-                f"INSERT INTO {self._dialect.relation(self._tombstones)} {self._deletions(changes)}"
-            )
+        deletes = self._remembers and self._warehouse.execute(f"{self._deleted(changes)} LIMIT 1")
+        add = partial(self._deletions.add, self._remembered, self._deleted(changes)) if deletes else None
         slices = None if meddled else self._touched(changes)
         where = None if slices is None else self._bench.condition(self._blueprint.terms, slices)
-        return Draft(self._merged(changes, where), slices, where, late_rows=late)
+        return Draft(self._merged(changes, where), slices, where, late_rows=late, remember=add)
 
     def _latest_versions(self) -> str:
         """One row for each key, with `strata_deletes` saying whether it deletes that key."""
@@ -104,12 +99,14 @@ class Merge:
         writes = f"s.strata_deletes = 0 AND CASE WHEN {same} THEN 0 ELSE 1 END = 1"
         deletes = f"NOT {absent}"
         current = [f"(strata_t.{self._cdc} IS NULL OR s.{self._cdc} >= strata_t.{self._cdc})"] if self._cdc else []
-        if self._keeps_tombstones:
-            key, table = self._listed(self._key), self._dialect.relation(self._tombstones)
+        if self._remembers:
+            key, table = self._listed(self._key), f"({self._deletions.select(self._remembered)}) AS strata_d"
             deleted = f"(SELECT {key}, MAX({self._cdc}) AS strata_at FROM {table} GROUP BY {key})"
+            newer = f"s.{self._cdc} > d.strata_at OR (d.strata_at IS NULL AND s.{self._cdc} IS NOT NULL)"
             joined += f" LEFT JOIN {deleted} AS d ON {self._same_key('s', 'd')}"
-            current.append(f"(d.strata_at IS NULL OR s.{self._cdc} >= d.strata_at)")
-            deletes += f" OR s.{self._cdc} > d.strata_at OR (d.strata_at IS NULL AND s.{self._cdc} IS NOT NULL)"
+            # A deletion wins a tie, so that offering the same rows again brings nothing back.
+            writes += f" AND (d.{self._dialect.quote(self._key[0].name)} IS NULL OR {newer})"
+            deletes += f" OR {newer}"
         changes = f"(({writes}) OR (s.strata_deletes = 1 AND ({deletes})))"
         return f"SELECT s.* FROM {joined} WHERE {' AND '.join([*current, changes])}"
 
@@ -164,9 +161,8 @@ class Merge:
     def _superseded(self, changes: str) -> str:
         return f"EXISTS (SELECT 1 FROM {changes} AS strata_c WHERE {self._same_key('strata_c', 'strata_t')})"
 
-    def _deletions(self, rows: str) -> str:
-        key = [self._dialect.quote(column.name) for column in self._key]
-        return f"SELECT {', '.join(dict.fromkeys([*key, self._cdc]))} FROM {rows} AS strata_q WHERE strata_deletes = 1"
+    def _deleted(self, rows: str) -> str:
+        return f"SELECT {self._remembered} FROM {rows} AS strata_q WHERE strata_deletes = 1"
 
     def _find_watermark(self) -> Column | None:
         text = self._clauses.watermark

@@ -76,7 +76,9 @@ def bounds(dialect: Dialect, terms: Terms, slices: Collection[Slice]) -> list[st
         if term and values and None not in values:
             order = [text for _, text in sorted(zip(values, map(str, texts), strict=True))]
             if term.column and term.unit:
-                hints += _column_bounds(dialect, term.column, term.unit, order)
+                hints += _days_around(dialect, dialect.quote(term.column.name), term.column.type, term.unit, order)
+            elif dialect.key_operand(term.sql, term.type) != term.sql:
+                hints += _days_around(dialect, term.sql, term.type, "day", order)
             elif len(order) > 1:
                 hints.append(_in_runs(dialect, term, [(order[0], order[-1])]))
     return hints
@@ -107,23 +109,22 @@ def _runs(values: Collection[str | None], kind: Kind) -> list[Run]:
 
 
 def _in_runs(dialect: Dialect, term: Term, runs: Sequence[Run]) -> str:
+    key = dialect.key_operand(term.sql, term.type)
     singles = [dialect.from_text(first, term.type) for first, last in runs if first is not None and first == last]
     conditions = [f"{term.sql} IS NULL" for first, _ in runs if first is None]
     conditions += [
-        f"{term.sql} BETWEEN {dialect.from_text(first, term.type)} AND {dialect.from_text(last, term.type)}"
+        f"{key} BETWEEN {dialect.from_text(first, term.type)} AND {dialect.from_text(last, term.type)}"
         for first, last in runs
         if first is not None and last is not None and first != last
     ]
     if singles:
-        conditions.append(
-            f"{term.sql} = {singles[0]}" if len(singles) == 1 else f"{term.sql} IN ({', '.join(singles)})"
-        )
+        conditions.append(f"{key} = {singles[0]}" if len(singles) == 1 else f"{key} IN ({', '.join(singles)})")
     return conditions[0] if len(conditions) == 1 else any_of(conditions)
 
 
-def _column_bounds(dialect: Dialect, column: Column, unit: str, order: Sequence[str]) -> list[str]:
-    """Whole days around each value. A zoned column gets a spare day on each side, whatever zone truncated it."""
-    spare = timedelta(days=column.type.kind is Kind.TIMESTAMPTZ)
+def _days_around(dialect: Dialect, sql: str, data_type: DataType, unit: str, order: Sequence[str]) -> list[str]:
+    """Whole days around each value. A zoned one gets a spare day on each side, whatever zone truncated it."""
+    spare = timedelta(days=data_type.kind is Kind.TIMESTAMPTZ)
     spans: list[list[date]] = []
     try:
         for day in (datetime.fromisoformat(text).date() for text in order):
@@ -134,10 +135,10 @@ def _column_bounds(dialect: Dialect, column: Column, unit: str, order: Sequence[
                 spans.append([first, end])
     except OverflowError:
         return []
-    name, clock = dialect.quote(column.name), "" if column.type.kind is Kind.DATE else " 00:00:00"
+    clock = "" if data_type.kind is Kind.DATE else " 00:00:00"
     conditions = [
-        f"{name} >= {dialect.from_text(f'{first}{clock}', column.type)}"
-        f" AND {name} < {dialect.from_text(f'{end}{clock}', column.type)}"
+        f"{sql} >= {dialect.from_text(f'{first}{clock}', data_type)}"
+        f" AND {sql} < {dialect.from_text(f'{end}{clock}', data_type)}"
         for first, end in (spans if len(spans) <= _MOST_HINTS else [[spans[0][0], spans[-1][1]]])
     ]
     return [any_of(conditions)]

@@ -9,16 +9,19 @@ from dataclasses import replace
 
 from strata_adapters.errors import Conflict, WarehouseError
 from strata_adapters.execution.assessment import Assessment
-from strata_adapters.execution.checks import Checker, with_checks
+from strata_adapters.execution.checks import Checker, is_unchecked, with_checks
 from strata_adapters.execution.contracts import check_clause_columns, check_rows
+from strata_adapters.execution.deletions import Deletions
 from strata_adapters.execution.drafts import Draft, draft_slices, draft_whole
 from strata_adapters.execution.fingerprints import list_partitions
 from strata_adapters.execution.merging import Merge
 from strata_adapters.execution.results import CheckResult, ModelResult
 from strata_adapters.execution.survey import moved_since
+from strata_adapters.execution.unfreezing import refuse_loss
 from strata_adapters.execution.workbench import Workbench
 from strata_adapters.partitioning import Partition, PartitionKey, Slice, SliceSet, everything, in_order
 from strata_adapters.planning.decision import removal_refusal
+from strata_adapters.planning.freezing import kept_before
 from strata_adapters.planning.judgement import changed_aspects
 from strata_adapters.planning.reasons import Action
 from strata_adapters.receipts import Ledger, PartitionRecord, Receipt
@@ -46,6 +49,7 @@ class Refresh:
         self._version = os.urandom(8).hex()
         self._checker = Checker(self._context, self._model)
         self._checks: tuple[CheckResult, ...] = ()
+        self._deletions = Deletions(self._context, self._model, self._facts)
 
     def run(self) -> ModelResult:
         # Asking the warehouse can fail, which must not happen inside the transaction.
@@ -60,6 +64,7 @@ class Refresh:
             else:
                 self._stage(bench, draft.select, keys, is_partial=draft.slices is not None)
                 receipt, ledger, replaced = self._check_and_publish(bench, draft, volatile)
+        self._deletions.drop_outdated(receipt.deletions)
         self._context.record(self._model, receipt, ledger)
 
         notes = self._step.notes
@@ -85,17 +90,18 @@ class Refresh:
 
     def _draft(self, bench: Workbench) -> Draft:
         if self._model.declared.merge:
-            return Merge(self._assessment, bench).draft()
+            return Merge(self._assessment, bench, self._deletions).draft()
         if self._step.slices is None:
-            return draft_whole(self._assessment)
+            return draft_whole(self._assessment, bench)
         return draft_slices(self._assessment, bench, self._step.slices)
 
     def _unchanged(self, draft: Draft, volatile: str | None) -> tuple[Receipt, Ledger]:
-        assert self._facts.receipt is not None
-        self._checks = self._checker.check_anew(self._facts.receipt)
+        old, table = self._facts.receipt, self._facts.table
+        assert old is not None and table is not None
+        self._checks = self._checker.check_table(old) if is_unchecked(self._model, self._facts) else ()
         ledger = replace(self._surveyed, unsettled=self._unsettled(draft))
-        receipt = self._receipt(self._facts.receipt.columns, ledger, draft, volatile)
-        return replace(receipt, version=self._facts.receipt.version, built_at=self._facts.receipt.built_at), ledger
+        receipt = self._receipt(old.columns, ledger, draft, volatile)
+        return replace(receipt, version=old.version, built_at=old.built_at, marker=table.marker), ledger
 
     def _check_and_publish(
         self, bench: Workbench, draft: Draft, volatile: str | None
@@ -112,23 +118,23 @@ class Refresh:
         later = [bench.condition(self._blueprint.terms, self._step.later)] if where and self._step.later else []
         kept = where and f"SELECT * FROM {target} WHERE CASE WHEN {' OR '.join([where, *later])} THEN 0 ELSE 1 END = 1"
         check_rows(self._warehouse, model, columns, stage, kept)
-        unchecked = self._facts.receipt is None or self._facts.receipt.checks != model.checks_digest
-        self._checks = self._checker.check(columns, stage, kept, all_rows=unchecked)
+        self._checks = self._checker.check(columns, stage, kept, all_rows=is_unchecked(model, self._facts))
 
-        can_expire = model.keys and (model.freshness.thresholds or model.declared.due_by) and not model.declared.merge
-        staged = list_partitions(
-            self._warehouse, stage, self._blueprint.terms, columns if can_expire else (), self._version
-        )
+        hashed = () if self._context.store.is_on_tables else columns
+        staged = list_partitions(self._warehouse, stage, self._blueprint.terms, hashed, self._version)
         before = self._surveyed.partitions
         replaced = self._replaced(draft, staged)
         removed = 0 if self._step.is_batch else self._removed(replaced, staged)
         if refusal := removal_refusal(model, before, removed, self._context.policy):
             raise refusal
+        refuse_loss(self._assessment, bench, columns, where)
         partitions = {at: record for at, record in before.items() if at not in replaced} | staged
-        ledger = Ledger(partitions, self._surveyed.inputs, self._unsettled(draft))
+        owed = self._step.later | self._step.left if self._step.takes_frozen else frozenset()
+        ledger = Ledger(partitions, self._surveyed.inputs, self._unsettled(draft), owed)
         receipt = self._receipt(columns, ledger, draft, volatile)
+        receipt = replace(receipt, deletions=draft.remember()) if draft.remember else receipt
         old = self._facts.receipt
-        ours = old if old and table and old.identity == table.identity else None
+        ours = old if old and table and old.identity == table.identity and not table.is_view else None
         same_keys = ours is not None and "partition_by" not in changed_aspects(model, ours)
         keys, about = self._blueprint.keys, self._context.about(model)
         rows = Staged(bench.stage, model.relation, columns, keys, table, same_keys, draft.slices, about)
@@ -137,6 +143,8 @@ class Refresh:
     def _removed(self, replaced: set[Partition], staged: Partitions) -> int:
         """Under another key type or zone the same partitions have other names, so only their number tells."""
         old = self._facts.receipt
+        if old and "merge" in old.definition and self._model.declared.merge:
+            return 0  # a merge removes rows only when told to
         retyped = old and [each.kind for each in old.key_types] != [key.type.kind for key in self._blueprint.keys]
         if old and (retyped or "timezone" in changed_aspects(self._model, old)):
             return len(self._surveyed.partitions) - len(staged)
@@ -162,9 +170,16 @@ class Refresh:
     def _receipt(self, columns: Sequence[Column], ledger: Ledger, draft: Draft, volatile: str | None) -> Receipt:
         policy, old = self._context.policy, self._facts.receipt if self._facts.table else None
         # A backfill under a new definition leaves the rest of the table under the old one.
-        definition = old.definition if old and self._step.left else self._model.definition
+        unfinished = old if self._step.left else None
+        on_tables, sealed = self._context.store.is_on_tables, kept_before(self._model, self._facts.history, policy)
         return Receipt(
-            definition=definition,
+            definition=unfinished.definition if unfinished else self._model.definition,
+            uses=unfinished.uses if unfinished else self._model.uses,
+            project=self._context.graph.project,
+            content=None if on_tables else ledger.content(self._warehouse.hash_version),
+            kept_before=sealed or (unfinished.kept_before if unfinished else None),
+            deletions=self._deletions.mark if self._step.merges else None,
+            check_inputs=self._facts.check_inputs,
             built_at=policy.now,
             checked_at=old.checked_at if old and policy.backfill else policy.now,
             version=self._version,
@@ -187,11 +202,22 @@ class Refresh:
         together = where is not None and warehouse.transactional_dml and not warehouse.transactional_ddl
         if not warehouse.transactional_ddl and not together:
             old = self._facts.receipt or Receipt(receipt.definition, receipt.built_at, receipt.checked_at)
-            store.write(rows.target, replace(old, intent=True))
+            old = replace(old, intent=True, project=receipt.project, deletions=self._deletions.mark)
+            intended = receipt.content if receipt.deletions != old.deletions else None
+            store.write(rows.target, replace(old, intended_content=intended, intended_deletions=receipt.deletions))
         with warehouse.transaction() if together else nullcontext():
             if where is None:
                 receipt = replace(receipt, identity=warehouse.replace_table(rows))
             else:
                 warehouse.replace_rows(rows, where)
+            if not warehouse.transactional_ddl and not together:
+                receipt = self._with_marker(receipt)
             store.write(rows.target, receipt, ledger)
+        if together and (marked := self._with_marker(receipt)).marker:
+            store.write(rows.target, receipt := marked)
         return receipt
+
+    def _with_marker(self, receipt: Receipt) -> Receipt:
+        """While the warehouse's marker stays as it is just after the publish, the table need not be read for edits."""
+        table = self._warehouse.tables([self._model.relation]).get(self._model.relation)
+        return replace(receipt, marker=table.marker if table else None)

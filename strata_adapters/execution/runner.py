@@ -17,7 +17,7 @@ from strata_adapters.execution.checks import ChecksFailed
 from strata_adapters.execution.context import Context
 from strata_adapters.execution.inspection import active_parents, settled_by_parents
 from strata_adapters.execution.results import ModelResult, Report, failure
-from strata_adapters.execution.steps import carry_out
+from strata_adapters.execution.steps import adopt, carry_out
 from strata_adapters.planning.judgement import Need
 from strata_adapters.planning.reasons import Action, Reason, State
 from strata_adapters.planning.timing import Timing
@@ -91,6 +91,8 @@ def _run_model(assessor: Assessor, model: Model, refreshed_parents: list[str]) -
             assessment = assessor.assess(model, facts, judgement)
             reasons = assessment.step.reasons
             result = carry_out(assessment)
+        else:
+            adopt(context, model)
         result = result or ModelResult(model.name, Action.SKIPPED)
         if result.action in (Action.SKIPPED, Action.VERIFIED) and not result.due_at:
             context.warehouse.annotate(model.relation, context.about(model))

@@ -9,11 +9,15 @@ from strata_adapters.drivers import retrying
 from strata_adapters.errors import Conflict
 from strata_adapters.execution.assessment import Assessment
 from strata_adapters.execution.batches import in_batches, why_unbatched
-from strata_adapters.execution.checks import Checker, with_checks
+from strata_adapters.execution.checks import Checker, is_unchecked, with_checks
+from strata_adapters.execution.context import Context
 from strata_adapters.execution.refresh import NotExact, Refresh
 from strata_adapters.execution.results import ModelResult
 from strata_adapters.planning.decision import Step, backfill_refusal, strict_refusal
+from strata_adapters.planning.freezing import kept_before
 from strata_adapters.planning.reasons import Action
+from strata_adapters.project.graph import Model
+from strata_adapters.receipts import Receipt
 
 
 def carry_out(assessment: Assessment) -> ModelResult:
@@ -69,13 +73,20 @@ def _confirm(assessment: Assessment) -> ModelResult:
     result = ModelResult(model.name, step.action, step.reasons, notes=step.notes)
     if old is None or step.left:
         return result
-    if model.checks and old.checks != model.checks_digest:
-        result = with_checks(result, Checker(context, model).check_anew(old))
+    if is_unchecked(model, assessment.facts):
+        result = with_checks(result, Checker(context, model).check_table(old))
     checked_at = context.policy.now if step.action is Action.VERIFIED else old.checked_at
-    receipt = replace(old, checked_at=checked_at, checks=model.checks_digest)
+    receipt = replace(_as_found(context, model, old), checked_at=checked_at, checks=model.checks_digest)
+    receipt = replace(receipt, check_inputs=assessment.facts.check_inputs, uses=model.uses)
+    if step.frost and (sealed := kept_before(model, old, context.policy)):
+        # To the hour, so that a key that is a timestamp does not make every run write.
+        edges = {each and step.frost.at(each).edge_text[: len("2025-03-14 10")] for each in (sealed, old.kept_before)}
+        receipt = replace(receipt, kept_before=sealed) if len(edges) > 1 else receipt
     if ledger is not None:
         today = context.policy.today if model.query.reads_today else old.today
         receipt = replace(receipt, inputs=assessment.blueprint.versions, unsettled=False, today=today)
+        if not model.handed and not context.store.is_on_tables:
+            receipt = replace(receipt, content=ledger.content(context.warehouse.hash_version))
         if ledger == context.ledger(model):
             ledger = None
         elif step.frost:
@@ -84,3 +95,19 @@ def _confirm(assessment: Assessment) -> ModelResult:
         context.store.write(model.relation, receipt, ledger)
         context.record(model, receipt, ledger)
     return result
+
+
+def adopt(context: Context, model: Model) -> None:
+    """For a model that is left as it is, without a look at its inputs."""
+    old = context.receipts.get(model.name)
+    if old and (receipt := _as_found(context, model, old)) != old:
+        context.store.write(model.relation, receipt)
+        context.record(model, receipt, None)
+
+
+def _as_found(context: Context, model: Model, old: Receipt) -> Receipt:
+    """With the marker of a table that was found unedited, and with what an earlier release did not record."""
+    receipt = replace(old, marker=context.tables[model.relation].marker) if old.content else old
+    if old.project is None:
+        receipt = replace(receipt, project=context.graph.project, uses=model.uses, definition=model.definition)
+    return receipt

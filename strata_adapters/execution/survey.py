@@ -34,7 +34,9 @@ def survey(blueprint: Blueprint, facts: Facts, need: Need, waiting: Collection[s
     if need is Need.NOTHING or (need is Need.START_OVER and not context.writes and not context.policy.backfill):
         return Survey()
     inputs = {name: each for name, each in blueprint.inputs.items() if name not in waiting}
-    if receipt and need is Need.COMPARE and not receipt.unsettled and not context.policy.backfill:
+    # An earlier release kept no content, so it is taken from the table as it stands.
+    unmeasured = receipt and context.writes and not (receipt.content or model.handed or context.store.is_on_tables)
+    if receipt and need is Need.COMPARE and not receipt.unsettled and not context.policy.backfill and not unmeasured:
         unmoved = all(each.version and each.version == receipt.inputs.get(name) for name, each in inputs.items())
         if unmoved and not _may_thaw(blueprint, facts) and not date_moved(model, receipt, context.policy):
             return Survey(Differences(key_types=receipt.key_types))
@@ -61,8 +63,12 @@ def survey(blueprint: Blueprint, facts: Facts, need: Need, waiting: Collection[s
             for name, c in changes.items()
         }
 
-    if need is Need.RECHECK:
+    if need is Need.RECHECK and facts.is_edited:
         partitions, edited = _recheck_table(blueprint, facts, partitions)
+        # A backfill may leave some as they are, and no version vouches for those.
+        partitions = {at: replace(each, version="") if at in edited else each for at, each in partitions.items()}
+    elif comparable and (unmeasured or stored is None) and not facts.target_change and not model.handed:
+        partitions, _ = _recheck_table(blueprint, facts, partitions)
     differences = Differences(
         {name: change for name, change in changes.items() if change and change.slices},
         tuple(key.type for key in blueprint.keys),
@@ -70,6 +76,7 @@ def survey(blueprint: Blueprint, facts: Facts, need: Need, waiting: Collection[s
         {part for name, record in records.items() if not blueprint.edges[name].carriers for part in record.totals()},
         frozenset() if need is Need.START_OVER else before.unsettled,
         edited,
+        before.owed,
     )
     return Survey(differences, Ledger(partitions, records))
 
@@ -141,7 +148,7 @@ def _change(
 
 
 def _typed(columns: Collection[Column]) -> list[tuple[str, str]]:
-    return [(column.name, column.type.native) for column in columns]
+    return [(column.name, str(column.type)) for column in columns]
 
 
 def _column_change(before: Collection[Column], after: Collection[Column]) -> str:
@@ -159,7 +166,8 @@ def _recheck_table(
     assert facts.receipt is not None
     context = blueprint.context
     table = context.dialect.relation(blueprint.model.relation)
-    found = list_partitions(context.warehouse, table, blueprint.terms, facts.receipt.columns, facts.receipt.version)
+    hashed = () if context.store.is_on_tables else facts.receipt.columns
+    found = list_partitions(context.warehouse, table, blueprint.terms, hashed, facts.receipt.version)
     found = {at: replace(now, version=recorded[at].version) if at in recorded else now for at, now in found.items()}
     edited = frozenset[Slice](at for at in {*found, *recorded} if found.get(at) != recorded.get(at))
     exact = all(key.type.is_exact for key in blueprint.keys)

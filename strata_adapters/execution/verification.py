@@ -97,7 +97,7 @@ def _compare(blueprint: Blueprint) -> Verification:
         # Other rows can be just as right, but there must be as many.
         differing = _differing(blueprint, [], [], only_total=True)
         unchecked = {column.name: unsteady.row_choice for column in blueprint.columns}
-    frost = find_frost(model, key_types, blueprint.context.policy)
+    frost = find_frost(model, key_types, blueprint.context.policy, blueprint.context.facts(model).history)
     differing = {part: rows for part, rows in differing.items() if not (frost and frost.holds(part))}
 
     result = Verification(model.name, Outcome.EQUAL, unchecked_columns=unchecked, notes=tuple(notes))

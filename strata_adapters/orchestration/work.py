@@ -5,7 +5,7 @@ from __future__ import annotations
 import random
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -18,6 +18,7 @@ from strata_adapters.execution.checks import with_checks
 from strata_adapters.execution.context import Context
 from strata_adapters.execution.results import Json, ModelResult
 from strata_adapters.planning.policy import Policy
+from strata_adapters.project.graph import Graph
 from strata_adapters.querying.freshness import selector_for
 from strata_adapters.report.printable import printable
 from strata_adapters.report.text import result_lines
@@ -59,6 +60,11 @@ class TaskProject(Project):
                 pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
             yield context
 
+    def _also_needed(self, graph: Graph, selected: Sequence[str]) -> set[str]:
+        """The tasks were laid out without a connection, so none waits for a model that it reads through a view."""
+        models = [graph.models[name] for name in selected]
+        return {*selected, *graph.ancestors(n for m in models for n in (*m.indirect, *m.checked_indirectly))}
+
 
 def dependencies(path: PathLike, target: str | None, select: Names) -> dict[str, list[str]]:
     """Each selected model, parents first, with the nearest selected models above it. It does not connect."""
@@ -73,7 +79,7 @@ def dependencies(path: PathLike, target: str | None, select: Names) -> dict[str,
 
 def refresh_model(path: PathLike, target: str | None, model: str, log: Log) -> ModelResult:
     """Bring one model up to date. The project is read anew, so an edit counts from the next task."""
-    [result] = TaskProject(path, target, log).run(selector_for(model)).models
+    result = TaskProject(path, target, log).run(selector_for(model)).models[-1]
     for line in result_lines(result):
         log(printable("".join(text for text, _ in line)))
     return result

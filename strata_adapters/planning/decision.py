@@ -41,6 +41,7 @@ class Differences:
     offered: Collection[Slice] = ()
     unsettled: frozenset[Slice] = frozenset()
     edited: frozenset[Slice] = frozenset()
+    owed: frozenset[Slice] = frozenset()
 
 
 @frozen
@@ -49,6 +50,7 @@ class Step:
 
     `slices` are what is rebuilt or, when `merges`, merged; None is the whole. `left` stays to be done afterwards.
     Of a step that `is_batch`, `later` are the next batches, and `doubtful` must be looked at again by the next run.
+    A step that `takes_frozen` builds old partitions too, and what it leaves undone must not freeze meanwhile.
     """
 
     action: Action
@@ -58,6 +60,7 @@ class Step:
     left: frozenset[Slice] = frozenset()
     merges: bool = False
     frost: Frost | None = None
+    takes_frozen: bool = False
     refusal: ModelError | None = None
     is_batch: bool = False
     later: frozenset[Slice] = frozenset()
@@ -67,12 +70,14 @@ class Step:
 def decide(model: Model, facts: Facts, judgement: Judgement, found: Differences, policy: Policy) -> Step:
     if judgement.refusal:
         return Step(Action.FAILED, judgement.reasons, refusal=judgement.refusal)
-    frost = find_frost(model, found.key_types, policy) if found.key_types else None
+    frost = find_frost(model, found.key_types, policy, facts.history) if found.key_types else None
     # A table with no rows has nothing to keep, so it gets its old partitions too.
-    frost = frost if facts.rows else None
+    frost = frost.but_for(found.owed, found.partitions) if frost and facts.history else None
+    starts = not facts.history or (policy.full_refresh and policy.allow_removal)
+    takes_frozen = model.declared.frozen_after is not None and (starts or bool(found.owed))
     reasons, due, notes = _due(model, facts, judgement, found, frost, policy)
     merges = bool(model.declared.merge) and judgement.need < Need.START_OVER
-    step = Step(Action.BUILT, reasons, notes, merges=merges, frost=frost)
+    step = Step(Action.BUILT, reasons, notes, merges=merges, frost=frost, takes_frozen=takes_frozen)
     if policy.backfill:
         return _backfill(model, facts, judgement, found, step, due, policy)
     if not due:
@@ -105,8 +110,8 @@ def strict_refusal(model: Model, cause: str) -> ModelError:
 
 
 def removal_refusal(model: Model, before: Collection[Partition], removed: int, policy: Policy) -> ModelError | None:
-    """A source that was emptied by mistake must not erase history. A merge removes rows only when told to."""
-    if policy.allow_removal or model.declared.merge or removed <= FEW or removed <= len(before) / 2:
+    """A source that was emptied by mistake must not erase history."""
+    if policy.allow_removal or removed <= FEW or removed <= len(before) / 2:
         return None
     return ModelError(
         f"this refresh would remove {removed:,} of the table's {len(before):,} partitions, so nothing was changed",
@@ -129,7 +134,7 @@ def _due(
     ]
     causes += [
         (Code.INPUT_CHANGED, "an earlier run left changes to be made", found.unsettled),
-        (Code.TARGET_CHANGED, "rows differ from what Strata wrote, or that cannot be proved", found.edited),
+        (Code.TARGET_CHANGED, f"they differ in {counted(len(found.edited), 'partition')}", found.edited),
     ]
     if frost and facts.receipt and frost.thawed_since(facts.receipt.frozen_before):
         causes.append((Code.INPUT_CHANGED, "the clock went back, so frozen partitions thawed", whole))
@@ -160,7 +165,8 @@ def _backfill(
 ) -> Step:
     """Rebuild the slices asked for, whether or not they changed, and leave all else that is due."""
     respecified = facts.table and facts.receipt and "partition_by" in changed_aspects(model, facts.receipt)
-    unfit = judgement.has(Code.TARGET_CHANGED) or (model.declared.merge and not step.merges)
+    broken = judgement.has(Code.TARGET_CHANGED) and judgement.need is not Need.RECHECK
+    unfit = broken or (model.declared.merge and not step.merges)
     if respecified or unfit or not all(key_type.is_exact for key_type in found.key_types):
         return Step(Action.FAILED, step.reasons, refusal=backfill_refusal(model))
     asked = backfill_slices(model, found.key_types, [*found.partitions, *found.offered], policy)

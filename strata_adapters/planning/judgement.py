@@ -15,7 +15,7 @@ from strata_adapters.planning.reasons import Code, Reason, counted
 from strata_adapters.planning.timing import held_until, missed_deadline
 from strata_adapters.project.graph import Model
 from strata_adapters.receipts import Receipt
-from strata_adapters.tables import TableInfo
+from strata_adapters.tables import TableInfo, same_columns
 
 _ASPECTS = {
     "sql": "the SQL",
@@ -29,6 +29,7 @@ _ASPECTS = {
     "frozen_after": "frozen_after",
 }
 CHECKS_CHANGED = Reason(Code.DEFINITION_CHANGED, "the checks changed")
+_EDITED = "its rows are not provably those that Strata left"
 
 
 @frozen
@@ -36,15 +37,46 @@ class Facts:
     """What is known of a model without scanning its inputs.
 
     `expired_sources` gives a sentence for each expired source upstream, and `stale_parents` names the models that it
-    reads and that were or are to be refreshed.
+    reads and that were or are to be refreshed. `content` is the table's, as in a receipt, if it was measured.
     """
 
     receipt: Receipt | None
     table: TableInfo | None
     rows: int | None = None
+    content: str | None = None
+    #: Why a receipt under the model's name does not count as its own.
+    disowned: str | None = None
+    #: A digest of the other tables that its checks read.
+    check_inputs: str | None = None
     age: Age | None = None
     stale_parents: tuple[str, ...] = ()
     expired_sources: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def history(self) -> Receipt | None:
+        """The receipt, if the table has rows from a publish that ended."""
+        return self.receipt if self.receipt and self.receipt.version and self.rows else None
+
+    @property
+    def target_change(self) -> str | None:
+        """How the table differs from what its receipt describes, if it does."""
+        receipt, table = self.receipt, self.table
+        if receipt is None or table is None:
+            return None
+        if receipt.intent:
+            return "the last publish was cut off"
+        if table.is_view != receipt.is_view or table.identity != receipt.identity:
+            return "the table was replaced by someone else"
+        if not same_columns(table.columns, receipt.columns):
+            return "the table's columns were changed by someone else"
+        if self.rows is not None and self.rows != receipt.rows:
+            return f"the table has {counted(self.rows, 'row')}, and Strata left {receipt.rows:,}"
+        return _EDITED if self.content and receipt.content and self.content != receipt.content else None
+
+    @property
+    def is_edited(self) -> bool:
+        """Whether only values in its rows differ."""
+        return self.target_change == _EDITED
 
 
 class Need(IntEnum):
@@ -53,7 +85,7 @@ class Need(IntEnum):
     NOTHING = 0
     #: Look at the inputs whose versions moved.
     COMPARE = 1
-    #: Trust no version: fingerprint every input, and the table itself.
+    #: Trust no version: fingerprint every input, and the partitions of a table that was edited.
     RECHECK = 2
     #: Evaluate the whole SQL: a build or, for a merging model, a merge.
     EVALUATE = 3
@@ -83,35 +115,42 @@ def judge(model: Model, facts: Facts, policy: Policy) -> Judgement:
     waiting = tuple(Reason(Code.UPSTREAM_STALE, f"reads {name}, which is stale") for name in facts.stale_parents)
     receipt = facts.receipt
     if facts.table is None or receipt is None:
-        detail = "the table was dropped" if receipt else "a table of this name has no receipt" if facts.table else ""
-        reasons = (Reason(Code.NEVER_BUILT, detail or "no table yet"), *forced)
-        return Judgement(
-            Need.START_OVER, reasons, refusal=_not_ours(model) if facts.table and not (forced or model.adopts) else None
-        )
+        there = facts.table and (facts.disowned or "a table of this name has no receipt")
+        reasons = (Reason(Code.NEVER_BUILT, "the table was dropped" if receipt else there or "no table yet"), *forced)
+        refusal = _not_ours(model, facts.disowned) if there and not (forced or model.adopts) else None
+        return Judgement(Need.START_OVER, reasons, refusal=refusal)
 
     redefined = _redefined(model, receipt)
-    broken = _target_changed(receipt, facts.table, facts.rows)
+    broken = (Reason(Code.TARGET_CHANGED, facts.target_change),) if facts.target_change else ()
     if redefined or forced:
         holds_history = "merge" in receipt.definition and receipt.version and not forced
         refusal = history_refusal(model, redefined[0].detail) if holds_history else None
         return Judgement(Need.START_OVER, (*redefined, *broken, *forced), refusal=refusal)
-    if broken:
-        merges_on = model.declared.merge and facts.rows and receipt.version
-        return Judgement(Need.EVALUATE if merges_on else Need.START_OVER, broken)
+    reworded = _reworded(model, receipt)
+    lags = model.declared.staleness_ok or model.declared.frozen_after is not None
+    mendable = facts.is_edited and not lags and not reworded and _renewal(model, receipt) is Need.RECHECK
+    if (broken and not mendable) or reworded:
+        merges_on = model.declared.merge and receipt.version and (facts.rows or receipt.intent or not broken)
+        return Judgement(Need.EVALUATE if merges_on else Need.START_OVER, (*reworded, *broken))
 
     need, reasons, late = _aged(model, receipt, facts, policy)
     if need is Need.COMPARE and (missed := missed_deadline(model, receipt, policy)):
         need, reasons = _renewal(model, receipt), (Reason(Code.EXPIRED, missed),)
     if model.declared.staleness_ok and not policy.backfill:
         return Judgement(Need.NOTHING)
-    if receipt.volatile and not policy.thresholds_of(model):
-        need, reasons = Need.EVALUATE, (*reasons, Reason(Code.VOLATILE, receipt.volatile))
+    newly_volatile = None if receipt.volatile or model.handed else model.query.volatile
+    if newly_volatile or (receipt.volatile and not policy.thresholds_of(model)):
+        need, reasons = Need.EVALUATE, (*reasons, Reason(Code.VOLATILE, str(newly_volatile or receipt.volatile)))
     elif date_moved(model, receipt, policy) and _renewal(model, receipt) is Need.EVALUATE:
         moved = f"current_date: was {receipt.today}, is {policy.today}"
         need, reasons = Need.EVALUATE, (*reasons, Reason(Code.INPUT_CHANGED, moved))
     if model.checks and model.checks_digest != receipt.checks:
         reasons += (CHECKS_CHANGED,)
-    return Judgement(need, (*reasons, *waiting), late, held_until=held_until(model, receipt, policy))
+    elif model.check_reads and facts.check_inputs != receipt.check_inputs:
+        names = ", ".join(dict.fromkeys(model.check_reads))
+        reasons += (Reason(Code.INPUT_CHANGED, f"{names}: read by its checks, and changed since they ran"),)
+    held = None if broken else held_until(model, receipt, policy)
+    return Judgement(max(need, Need.RECHECK) if broken else need, (*broken, *reasons, *waiting), late, held_until=held)
 
 
 def date_moved(model: Model, receipt: Receipt, policy: Policy) -> bool:
@@ -127,10 +166,11 @@ def history_refusal(model: Model, change: str) -> ModelError:
     )
 
 
-def _not_ours(model: Model) -> ModelError:
+def _not_ours(model: Model, disowned: str | None) -> ModelError:
+    ways = f"Rename the model, or replace the table with: strata run --select {model.name} --full-refresh"
     return ModelError(
-        f"{model.relation} already exists, and Strata did not build it",
-        hint=f"Rename the model, or replace the table with: strata run --select {model.name} --full-refresh",
+        f"{model.relation} already exists, and {disowned or 'Strata did not build it'}",
+        hint=ways,
         position=model.declared.name.position(),
     )
 
@@ -147,22 +187,14 @@ def _redefined(model: Model, receipt: Receipt) -> tuple[Reason, ...]:
     return (Reason(Code.DEFINITION_CHANGED, f"{' and '.join(changed)} changed"),) if changed else ()
 
 
-def target_change(receipt: Receipt, table: TableInfo, rows: int | None) -> str | None:
-    """How the table differs from what its receipt describes, if it does."""
-    if receipt.intent:
-        return "the last publish was cut off"
-    if table.is_view != receipt.is_view or table.identity != receipt.identity:
-        return "the table was replaced by someone else"
-    if [(c.name, c.type.kind) for c in table.columns] != [(c.name, c.type.kind) for c in receipt.columns]:
-        return "the table's columns were changed by someone else"
-    if rows is not None and rows != receipt.rows:
-        return f"the table has {counted(rows, 'row')}, and Strata left {receipt.rows:,}"
-    return None
-
-
-def _target_changed(receipt: Receipt, table: TableInfo, rows: int | None) -> tuple[Reason, ...]:
-    change = target_change(receipt, table, rows)
-    return (Reason(Code.TARGET_CHANGED, change),) if change else ()
+def _reworded(model: Model, receipt: Receipt) -> tuple[Reason, ...]:
+    """Changes that leave the SQL's tree as it was. They call for evaluating it again, and never stop a merge."""
+    old, new = receipt.definition, model.definition
+    changed = ["the SQL"] if "words" in old and all(old.get(key) != new.get(key) for key in ("text", "words")) else []
+    if receipt.project is not None:  # earlier receipts name no project, and do not say what they used
+        names = sorted({*model.uses, *receipt.uses})
+        changed += [f"the {name}" for name in names if model.uses.get(name) != receipt.uses.get(name)]
+    return (Reason(Code.DEFINITION_CHANGED, f"{' and '.join(changed[:3])} changed"),) if changed else ()
 
 
 def _aged(

@@ -30,6 +30,8 @@ class Policy:
     backfill: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     #: Fail, rather than rebuild a partitioned model whole for a change in its inputs.
     strict: bool = False
+    #: The real time, which `now` need not be.
+    present: datetime = field(default_factory=lambda: datetime.now(UTC), compare=False)
 
     @property
     def today(self) -> date:

@@ -36,7 +36,9 @@ def define(
         "merge": declared.merge and _merge(declared.merge),
         "frozen_after": None if declared.frozen_after is None else str(declared.frozen_after.total_seconds()),
     }
-    return {"sql": query.digest} | {aspect: digest(value) for aspect, value in aspects.items() if value}
+    return {"sql": query.digest, "words": query.words} | {
+        aspect: digest(value) for aspect, value in aspects.items() if value
+    }
 
 
 def _source(source: Source) -> list[object]:

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import field
 from fnmatch import fnmatchcase
 from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 from pathlib import Path
 
 from strata_adapters.errors import Position, ProjectError, did_you_mean
@@ -44,6 +46,8 @@ class Source:
     newest_sql: str | None = None
     #: The project's models. No other project has them, so they tell apart what Strata keeps of two sources of one name.
     project_models: tuple[str, ...] = ()
+    #: Of a view, the tables that it reads through any number of others.
+    tables_below: tuple[Relation, ...] = ()
 
 
 @frozen
@@ -75,6 +79,11 @@ class Model:
     #: Why another tool builds it, if one does.
     handed: str | None = None
     checks: tuple[Check, ...] = ()
+    #: The models that its SQL, and that its checks, read through views or users' functions.
+    indirect: tuple[str, ...] = ()
+    checked_indirectly: tuple[str, ...] = ()
+    #: A digest of each user's function, operator or type that it may use, by its kind and name.
+    uses: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def freshness(self) -> Freshness:
@@ -83,6 +92,16 @@ class Model:
     @property
     def check_reads(self) -> list[str]:
         return [name for check in self.checks for name in check.slots if name != OWN_ROWS]
+
+    @property
+    def inputs(self) -> list[str]:
+        """The models and sources on which its rows depend."""
+        return list(dict.fromkeys([*self.reads, *self.indirect]))
+
+    @property
+    def needs(self) -> list[str]:
+        """Its inputs, and what its checks read."""
+        return list(dict.fromkeys([*self.inputs, *self.check_reads, *self.checked_indirectly]))
 
     @property
     def checks_digest(self) -> str | None:
@@ -108,22 +127,43 @@ def locate(text: Text, word: str) -> Position:
     return text.position(match.start() if match else len(text.value) - len(text.value.lstrip()))
 
 
+def in_order(models: Mapping[str, Model]) -> dict[str, Model]:
+    """Each model after all that it needs."""
+    needs = {name: [other for other in model.needs if other in models] for name, model in models.items()}
+    try:
+        return {name: models[name] for name in TopologicalSorter(needs).static_order()}
+    except CycleError as error:
+        cycle = [models[name] for name in reversed(error.args[1])]
+        steps = " reads ".join(f"{model.name} ({model.declared.name.path})" for model in cycle)
+        advice = "A model cannot read itself. To read a table of the same name, write its schema too."
+        for reader, read in pairwise(cycle):
+            if read.name not in reader.inputs:
+                advice = f"A check of {reader.name} reads a model that is built from it. Check against a source."
+            elif read.name not in reader.reads:
+                advice = f"{reader.name} reads {read.name} through a view. Let the view read something else."
+        position = cycle[0].locate(cycle[1].name)
+        raise ProjectError(f"the models form a cycle: {steps}", hint=advice, position=position) from None
+
+
 @frozen
 class Graph:
-    """`models` lists each model after all that it reads."""
+    """`models` lists each model after all that it reads. `project` is the name that its receipts carry."""
 
     folder: Path
     sources: Mapping[str, Source]
     models: Mapping[str, Model]
     cutoffs: Mapping[Cutoff, Query]
+    project: str = ""
+    #: Whether it has every model of the project, so that any other table with the project's receipt was left behind.
+    is_whole: bool = False
+    has_user_objects: bool = False
 
     def parents(self, name: str) -> list[str]:
-        return [parent for parent in self.models[name].reads if parent in self.models]
+        return [parent for parent in self.models[name].inputs if parent in self.models]
 
     def prerequisites(self, name: str) -> list[str]:
         """The models to build first: its parents, and those that its checks read."""
-        model = self.models[name]
-        return [other for other in dict.fromkeys([*model.reads, *model.check_reads]) if other in self.models]
+        return [other for other in self.models[name].needs if other in self.models]
 
     @cached_property
     def children(self) -> dict[str, list[str]]:

@@ -6,8 +6,6 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from graphlib import CycleError, TopologicalSorter
-from itertools import pairwise
 from pathlib import Path
 
 from strata_adapters.errors import ProjectError
@@ -17,7 +15,7 @@ from strata_adapters.language.declarations import CheckDeclaration, ModelDeclara
 from strata_adapters.project.compiler import BACKTICK_DIALECTS, Compiler
 from strata_adapters.project.definition import define
 from strata_adapters.project.discovery import Declarations
-from strata_adapters.project.graph import OWN_ROWS, Check, Graph, Model, Source
+from strata_adapters.project.graph import OWN_ROWS, Check, Graph, Model, Source, in_order
 from strata_adapters.project.query import Query, Reads, Reference
 from strata_adapters.project.templating import JinjaScope, render
 from strata_adapters.receipts import digest
@@ -45,7 +43,7 @@ class Linker:
         self._declarations = declarations
         self._compiler = compiler
         self._schema = schema
-        self._home = [(catalog or "").lower(), (schema or "").lower()]
+        self._catalog = catalog
         self._timezone = timezone
         self._scope = JinjaScope(
             variables,
@@ -64,7 +62,7 @@ class Linker:
         promisers: list[SourceDeclaration | ModelDeclaration] = [*self._declarations.sources.values()]
         promisers += self._declarations.models.values()
         cutoffs = {Cutoff(text.value): self._expression(text) for each in promisers for text in each.freshness.cutoffs}
-        return Graph(folder, self._sources, _in_order(models), cutoffs)
+        return Graph(folder, self._sources, in_order(models), cutoffs)
 
     def _source(self, declared: SourceDeclaration) -> Source:
         name, promise = declared.name.value, declared.freshness.promise
@@ -76,11 +74,7 @@ class Linker:
         assert declared.table is not None
         table = self._table(declared.table)
         if model := self._model_named(table):
-            raise ProjectError(
-                f"source '{name}' names the table that model '{model}' writes",
-                hint="Read the model by its name, or rename one of them.",
-                position=declared.table.position(),
-            )
+            raise source_names_model(declared, model)
         return Source(name, Relation.of(table.stored, self._schema), freshness=promise, declared=declared)
 
     def _table(self, text: Text) -> Reference:
@@ -189,9 +183,12 @@ class Linker:
 
     def _model_named(self, reference: Reference) -> str | None:
         *qualifiers, name = reference.name
-        at_home = not qualifiers or [part.lower() for part in qualifiers] == self._home[-len(qualifiers) :]
-        declared = self._declarations.models.get(name.lower())
-        return declared.name.value if declared and at_home else None
+        declared, dialect = self._declarations.models.get(name.lower()), self._compiler.dialect
+        if declared is None or not qualifiers:
+            return declared.name.value if declared else None
+        table = Relation(dialect.fold(declared.name.value), self._schema, self._catalog if qualifiers[1:] else None)
+        same = dialect.table_key(Relation.of(reference.stored, None)) == dialect.table_key(table)
+        return declared.name.value if same else None
 
     def _quote(self, name: str) -> str:
         mark = "`" if self._compiler.written_in in BACKTICK_DIALECTS else '"'
@@ -201,6 +198,14 @@ class Linker:
         from sqlglot import exp
 
         return exp.Literal.string(text).sql(self._compiler.written_in)
+
+
+def source_names_model(source: SourceDeclaration, model: str) -> ProjectError:
+    return ProjectError(
+        f"source '{source.name.value}' names the table that model '{model}' writes",
+        hint="Read the model by its name, or rename one of them.",
+        position=(source.table or source.name).position(),
+    )
 
 
 def file_source(reference: Reference) -> Source:
@@ -220,22 +225,3 @@ def _refuse_shared_tables(models: Mapping[str, Model]) -> None:
                 hint="Give one of them a shorter name.",
                 position=model.declared.name.position(),
             )
-
-
-def _in_order(models: Mapping[str, Model]) -> dict[str, Model]:
-    needs = {name: [i for i in (*model.reads, *model.check_reads) if i in models] for name, model in models.items()}
-    sorter = TopologicalSorter(needs)
-    try:
-        return {name: models[name] for name in sorter.static_order()}
-    except CycleError as error:
-        cycle = [models[name] for name in reversed(error.args[1])]
-        steps = " reads ".join(f"{model.name} ({model.declared.name.path})" for model in cycle)
-        checked = [a for a, b in pairwise(cycle) if b.name not in a.reads]
-        advice = (
-            checked and f"A check of {checked[0].name} reads a model that is built from it. Check against a source."
-        )
-        raise ProjectError(
-            f"the models form a cycle: {steps}",
-            hint=advice or "A model cannot read itself. To read a table of the same name, write its schema too.",
-            position=cycle[0].locate(cycle[1].name),
-        ) from None

@@ -13,6 +13,11 @@ from strata_adapters.tables import Column, DataType, Kind
 
 NOW = "now"
 TODAY = "today"
+#: The functions for which the run's clock may stand in.
+CLOCK_CALLS = frozenset(
+    {"now", "today", "current_date", "current_timestamp", "localtimestamp", "curdate", "sysdate"}
+    | {"get_current_timestamp", "transaction_timestamp", "getdate"}
+)
 _SLOT = re.compile("\0@(\\w+)\0")
 # Engines rename the second of two equal names in a subquery to `name_1` or `name:1`.
 _RENAMED = re.compile(r"[_:]\d+$")
@@ -21,6 +26,10 @@ _RENAMED = re.compile(r"[_:]\d+$")
 def slot(name: int | str) -> str:
     """What stands in the SQL for a reference, by number, or for the clock."""
     return f"\0@{name}\0"
+
+
+def clock_text_cause(text: str) -> str:
+    return f"it may read the clock through the text '{text[:40]}'"
 
 
 @frozen
@@ -73,6 +82,12 @@ class Query:
     unknown_functions: tuple[str, ...] = ()
     volatile: str | None = None
     audit_columns: tuple[str, ...] = ()
+    #: A digest that also tells apart the spellings to which the parser gives one tree.
+    words: str = ""
+    #: Strings that read the clock if the warehouse takes them for times.
+    clock_texts: tuple[str, ...] = ()
+    #: The template with the user's own calls where `template` has the run's clock.
+    unclocked: str | None = None
 
     @property
     def reads_today(self) -> bool:
@@ -88,11 +103,12 @@ class Query:
         references = [[r.name, r.stored, r.patterns, r.call] for r in self.references]
         reads = [[sorted(r.names), r.star, sorted(r.excluded)] for r in self.reads]
         functions = [self.known_functions, self.unknown_functions]
-        return [self.template, self.digest, references, reads, *functions, self.volatile, self.audit_columns]
+        rest = [self.volatile, self.audit_columns, self.words, self.clock_texts, self.unclocked]
+        return [self.template, self.digest, references, reads, *functions, *rest]
 
     @classmethod
     def from_json(cls, data: list[Any]) -> Query:
-        template, digest, references, reads, known, unknown, volatile, audit_columns = data
+        template, digest, references, reads, known, unknown, volatile, audit_columns, words, texts, unclocked = data
         return cls(
             template,
             digest,
@@ -102,4 +118,7 @@ class Query:
             tuple(unknown),
             volatile,
             tuple(audit_columns),
+            words,
+            tuple(texts),
+            unclocked,
         )

@@ -10,9 +10,9 @@ from sqlglot import tokenize
 
 from strata_adapters.errors import ModelError, StrataError, WarehouseError
 from strata_adapters.execution.results import ModelResult, ModelStatus, Report
-from strata_adapters.lineage.views import Views, tables_read
 from strata_adapters.planning.reasons import Action, State
 from strata_adapters.planning.timing import Timing
+from strata_adapters.project.views import Views, tables_read
 from strata_adapters.querying.statement import Statement
 from strata_adapters.redaction import redact
 from strata_adapters.tables import Relation

@@ -86,6 +86,36 @@ def test_the_example_on_postgres(shop):
     assert stored and PASSWORD.encode() not in stored
 
 
+DAY = "select cast(timestamptz '2025-01-01 20:00Z' as date)::text as ds"
+
+
+def test_on_postgres_a_view_becomes_a_table_and_the_servers_zone_holds(project):
+    with (
+        postgres_server("timezone=Asia/Tokyo") as port,
+        connect(f"postgresql://strata:{IN_URL}@127.0.0.1:{port}/postgres") as db,
+    ):
+        output = f"type: postgres, host: 127.0.0.1, port: {port}, user: strata, dbname: postgres, schema: public"
+        project.write(f"p: {{target: pg, outputs: {{pg: {{{output}, password: '{PASSWORD}'}}}}}}", "profiles.yml")
+        db.execute("create table raw as select generate_series(1, 3) as n")
+        project.models(m="{{ config(materialized='view') }} select * from public.raw", day=DAY)
+        project.actions("run")
+        project.models(m="select * from public.raw where n > 1")
+        assert project.actions("run") == {"m": "built"}
+        found = db.execute("select (select count(*) from raw), (select count(*) from m), ds from day")
+        assert found == [(3, 2, "2025-01-02")]
+
+
+def test_on_duckdb_a_model_in_an_attached_database_stays_there_and_the_machines_zone_holds(project):
+    project.sql(f"create table orders as select 'raw' as v; attach '{project.folder}/gold.duckdb'")
+    output = "type: duckdb, path: warehouse.duckdb, attach: [{path: gold.duckdb}]"
+    project.write(f"p: {{target: dev, outputs: {{dev: {{{output}}}}}}}", "profiles.yml")
+    project.models(**dict.fromkeys(["orders", "more"], "{{ config(database='gold') }} select 1 as v"), day=DAY)
+    project.environment = {"TZ": "Asia/Tokyo"}
+    project.actions("run")
+    assert (project.rows("orders"), project.rows("day")) == ([("raw",)], [("2025-01-02",)])
+    assert project.sql(f"attach '{project.folder}/gold.duckdb'; from gold.orders") == [(1,)]
+
+
 @pytest.fixture
 def sourced(project):
     project.sql("create table raw as from (values (date '2025-01-01', 1), (date '2025-01-02', 2)) t(ds, n)")

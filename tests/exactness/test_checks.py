@@ -71,11 +71,28 @@ def test_a_new_check_is_run_on_all_the_rows_without_a_rebuild(shop):
     assert [box.run()["orders"].action for _ in range(2)] == ["verified", "skipped"]
 
 
-def test_a_model_that_a_check_reads_is_built_first_and_does_not_make_it_stale(shop):
+def test_a_model_that_a_check_reads_is_built_first_and_a_change_there_rebuilds_nothing(shop):
     box = shop("check references customers.id")
     assert list(actions(box.run("+orders")).items()) == [("customers", "built"), ("orders", "built")]
     box.sql("insert into people values (12)")
-    assert actions(box.run()) == {"customers": "built", "orders": "skipped"}
+    assert actions(box.run()) == {"customers": "built", "orders": "verified"}
+    assert actions(box.run()) == {"customers": "skipped", "orders": "skipped"}
+
+
+@pytest.mark.parametrize(
+    "check", ["v references known.v", "v references seen.v", "sql { select v from this except select v from known }"]
+)
+@pytest.mark.parametrize("also", ["", "; insert into raw values (2, 1)"])
+def test_rows_that_passed_are_checked_again_when_what_the_check_reads_changes(box, check, also):
+    box.sql("create table raw as from (values (1, 1), (1, 2)) t(k, v); create table known as select v from raw")
+    box.sql("create view seen as from known")
+    box.write(f"model m {{ from raw partition_by [k] check {check} }}")
+    assert box.run().ok and box.project.status()["m"].state == "fresh"
+    box.sql(f"delete from known where v = 2{also}")
+    assert box.project.status()["m"].state == "stale"
+    assert ["v = 2" in box.run()["m"].error for _ in range(2)] == [True, True]
+    box.sql("insert into known values (2)")
+    assert box.run().ok
 
 
 def test_a_merge_is_checked_against_the_rows_that_it_keeps(box):

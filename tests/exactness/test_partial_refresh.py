@@ -99,7 +99,7 @@ def test_a_model_left_out_catches_up(built):
     [
         ("drop table daily", "never_built"),
         ("truncate daily", "target_changed"),
-        ("create or replace table daily as select ds, name, n + 1 as n from daily", "target_changed"),
+        ("create or replace table daily as from daily", "target_changed"),
         ("alter table daily add column extra int", "target_changed"),
     ],
 )
@@ -130,12 +130,15 @@ def test_a_new_or_retyped_column_under_a_star_rebuilds_whole(box, change, detail
     assert detail in result.reasons[0].detail
 
 
-def test_expiry_rechecks_by_content_and_repairs_only_what_differs(built):
+def test_expiry_rechecks_by_content(built):
     built.write(PROJECT.replace("[ds]", "[ds] freshness 1h"))
-    assert built.run(now="2030-01-01")["daily"].action == "refreshed", "no digests were kept, so nothing is proved"
     assert actions(built.run(now="2030-01-02")) == {"daily": "verified", "monthly": "verified"}
+
+
+def test_an_update_of_a_models_table_is_undone_in_its_partition_alone(built):
     built.sql("update daily set n = 99 where ds = '2025-01-02'")
-    assert refreshed(built, now="2030-01-03") == {"daily": [["2025-01-02"]], "monthly": "verified"}
+    assert codes(built.project.status()["daily"]) == ["target_changed"]
+    assert refreshed(built) == {"daily": [["2025-01-02"]], "monthly": "verified"}
 
 
 @pytest.mark.parametrize("key", ["k", "'id|' || k", "k, k % 3"])

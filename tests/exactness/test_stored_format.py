@@ -36,6 +36,22 @@ def test_format_1_still_vouches_for_its_tables(stored):
     assert [model.rows for model in report.models] == [3, 3]
 
 
+def test_an_earlier_receipt_is_adopted_and_its_table_watched_from_then_on(stored):
+    assert {model.action for model in stored.run(now=NOW).models} <= {"skipped", "verified"}
+    stored.sql("update copy set id = 7 where ds is null")
+    assert stored.project.status(now=NOW)["copy"].reasons[0].code == "target_changed"
+    stored.write('name = "other"', "strata.toml")
+    assert stored.folder.name in stored.run(now=NOW)["copy"].error
+
+
+@pytest.mark.parametrize("section", ["receipt", "ledger"])
+@pytest.mark.parametrize("body", ['{"format":1}', "[]", '{"format":1,"version":"x","built_at":3}', "{"])
+def test_a_damaged_document_is_mended_by_a_full_refresh(stored, section, body):
+    stored.sql(f"update _strata.receipts set body = '{body}' where section = '{section}'")
+    stored.project.status(now=NOW)
+    assert [model.rows for model in stored.run(now=NOW, full_refresh=True).models] == [2, 2]
+
+
 def test_a_later_format_is_refused(stored):
     stored.sql("""update _strata.receipts set body = replace(body, '"format":1', '"format":99')""")
     with pytest.raises(StrataError, match="Upgrade Strata"):

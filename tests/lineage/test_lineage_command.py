@@ -12,7 +12,7 @@ from flights import copy_example
 from strata_adapters import connect
 from strata_adapters.catalog.index import schema
 from strata_adapters.connection import open_lake
-from strata_adapters.lineage.views import Underneath, tables_read
+from strata_adapters.project.views import Underneath, tables_read
 from strata_adapters.tables import Relation
 
 DIAMOND = """

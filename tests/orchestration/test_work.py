@@ -70,3 +70,12 @@ def test_a_partition_is_ready_when_it_is_there_and_no_run_would_change_it(projec
     for wrong, complaint in {"day=2020-01-01": "partitioned by day", "ds=soon": "not a value"}.items():
         with pytest.raises(ProjectError, match=complaint):
             fires(project, "days", wrong)
+
+
+def test_a_task_first_refreshes_a_model_that_it_reads_through_a_view(box):
+    box.sql("create table raw as select 1 as n")
+    box.write("model up { from raw }")
+    box.run(), box.sql("create view v as from up; update raw set n = 2")
+    box.write("model down { from v } model up { from raw }")
+    assert refresh_model(box.folder, None, "down", print).name == "down"
+    assert box.rows("down") == [("2",)]

@@ -74,6 +74,26 @@ def a_first_build_that_is_cut_off_is_taken_up_again(lab: Lab) -> None:
 
 
 @behaviour
+def rows_and_remembered_deletions_change_together(lab: Lab) -> None:
+    columns = "id int64, version int64, gone bool"
+    lab.table("raw", columns, (0, 1, False))
+    lab.model(
+        "m", "select * from $raw", 'merge_strategy: upsert unique_key [id] cdc_column: version cdc_delete: "gone"'
+    )
+    lab.run()
+    for at in count(1):
+        # The row tells whether the merge landed, and so whether the deletion beside it counts.
+        lab.insert("raw", (at, 1, False), (-at, 5, True))
+        survived = _survives(lab, "m", at)
+        landed = bool(lab.rows("m") & lab.expected(columns, (at, 1, False)))
+        lab.update("raw", {"version": 4, "gone": False}, id=-at)
+        lab.run()
+        assert bool(lab.rows("m") & lab.expected(columns, (-at, 4, False))) != landed, f"torn at statement {at}"
+        if survived:
+            return
+
+
+@behaviour
 def failing_sql_keeps_the_table_blocks_descendants_and_leaves_no_staging_table(lab: Lab) -> None:
     made: list[Relation] = []
 

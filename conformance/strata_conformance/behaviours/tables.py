@@ -53,6 +53,27 @@ def an_emptied_or_dropped_table_is_rebuilt(lab: Lab) -> None:
 
 
 @behaviour
+def an_update_of_a_models_table_is_undone(lab: Lab) -> None:
+    start(lab)
+    events = lab.dialect.quote(lab.dialect.fold("events"))
+    lab.warehouse.execute(f"UPDATE {lab.quoted('m')} SET {events} = 3 WHERE {events} = 2")
+    assert lab.refresh().reasons[0].code == "target_changed"
+    assert lab.status().state == "fresh"
+
+
+@behaviour
+def a_model_that_is_read_through_a_view_comes_first(lab: Lab) -> None:
+    lab.declare("below", "")
+    start(lab)
+    lab.view("theirs", over="m")
+    lab.model("below", "select * from $theirs")
+    lab.run()
+    lab.insert("raw", (6, "2025-04-01", "a", 6))
+    lab.run(threads=1)
+    assert lab.rows("below") == lab.rebuilt("m")
+
+
+@behaviour
 def a_dependent_view_survives_a_rebuild(lab: Lab) -> None:
     start(lab)
     lab.view("theirs", over="m")

@@ -22,7 +22,7 @@ from strata_bigquery.address import Address
 from strata_bigquery.catalog import BigQueryTable, columns_of, table_of
 from strata_bigquery.dialect import BigQueryDialect
 from strata_bigquery.layout import PARTITIONS_PER_JOB, Spec, choose_layout
-from strata_bigquery.service import Service
+from strata_bigquery.service import Resource, Service
 
 _LOOKUPS_AT_ONCE = 8
 # How CREATE OR REPLACE refuses other partitioning or clustering: https://github.com/airbytehq/airbyte/issues/26215
@@ -81,12 +81,24 @@ class BigQueryWarehouse(Warehouse):
 
     def tables(self, relations: Collection[Relation]) -> dict[Relation, TableInfo]:
         """No statement at all: the API is free and, unlike INFORMATION_SCHEMA, shows streaming and hidden datasets."""
+        return {at: table_of(each, self._address.trust_metadata) for at, each in self._resources(relations).items()}
+
+    def database(self) -> str:
+        return self._address.project
+
+    def view_definitions(self, relations: Collection[Relation] | None = None) -> dict[Relation, str | None]:
+        """Only of those asked for, since INFORMATION_SCHEMA is billed, and covers one dataset or region."""
+        found = self._resources(relations or ())
+        views = {at: each.get("view") or each.get("materializedView") for at, each in found.items()}
+        return {relation: view.get("query") for relation, view in views.items() if view}
+
+    def _resources(self, relations: Collection[Relation]) -> dict[Relation, Resource]:
         pool = ThreadPoolExecutor(_LOOKUPS_AT_ONCE)
         try:
-            found = dict(zip(relations, pool.map(self.service.table, relations), strict=True))
+            found = zip(relations, pool.map(self.service.table, relations), strict=True)
+            return {relation: each for relation, each in found if each}
         finally:
             pool.shutdown(cancel_futures=True)
-        return {relation: table_of(each, self._address.trust_metadata) for relation, each in found.items() if each}
 
     def close(self) -> None:
         self.service.close()

@@ -8,7 +8,7 @@ import sys
 import duckdb
 import pyarrow
 from bqemulator import server
-from bqemulator.api.routes import jobs
+from bqemulator.api.routes import jobs, tables
 from bqemulator.config import Settings
 from bqemulator.storage import arrow_bridge
 from bqemulator.storage.engine import DuckDBEngine
@@ -67,6 +67,12 @@ def app_with_policies(context):
     return app
 
 
+def with_view(table, to_rest=tables._table_to_rest):
+    """It does not show a view's query."""
+    return to_rest(table) | ({"view": {"query": table.view_query}} if table.view_query else {})
+
+
+tables._table_to_rest = with_view
 jobs._handle_query_job, server.create_app = query_job, app_with_policies
 arrow_bridge.introspect_arrow_schema = stored_schema
 settings = Settings(rest_port=int(sys.argv[1]), grpc_port=0, enable_format_extensions=False, log_level="error")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 from strata_adapters.errors import WarehouseError
 from strata_adapters.lease import Lease
@@ -30,6 +30,7 @@ class SparkSQLWarehouse(Warehouse):
         super().__init__(settings)
         self.schema = address.schema or self.schema
         self._lease = Lease(self)
+        self._catalog_name = address.catalog
 
     @abstractmethod
     def _versions(self, relation: Relation, details: Mapping[str, str]) -> tuple[str | None, str | None]:
@@ -61,12 +62,28 @@ class SparkSQLWarehouse(Warehouse):
         # The vendor may change this report's layout:
         # https://docs.databricks.com/sql/language-manual/sql-ref-syntax-aux-describe-table.html
         details = {label: value for label, value, *_ in rows[len(columns) :]}
-        if details.get("Type") == "VIEW" or "# Detailed View Information" in details:
+        if _is_view(details):
             return TableInfo(columns, is_view=True)
         if relation.schema == self.dialect.state_schema:
             return TableInfo(columns)
         identity, marker = self._versions(relation, details)
         return TableInfo(columns, identity=identity, marker=marker)
+
+    def database(self) -> str:
+        self._catalog_name = self._catalog_name or str(self.execute("SELECT CURRENT_CATALOG()")[0][0])
+        return self._catalog_name
+
+    def view_definitions(self, relations: Collection[Relation] | None = None) -> dict[Relation, str | None]:
+        if relations is None:
+            return super().view_definitions()
+        found: dict[Relation, str | None] = {}
+        for relation in relations:
+            with suppress(WarehouseError):  # `tables` says what is wrong with it
+                name = self.dialect.relation(relation)
+                details = {label: value for label, value, *_ in self.execute(f"DESCRIBE TABLE EXTENDED {name}")}
+                if _is_view(details):
+                    found[relation] = details.get("View Text") or self.execute(f"SHOW CREATE TABLE {name}")[0][0]
+        return found
 
     def lock(self, targets: Sequence[Relation]) -> AbstractContextManager[None]:
         return self._lease.hold(targets)
@@ -96,3 +113,7 @@ class SparkSQLWarehouse(Warehouse):
             self.execute(f"DROP VIEW {self.dialect.relation(staged.target)}")
         rows = f"SELECT * FROM {self.dialect.relation(staged.relation)}"
         self.execute(self.dialect.replace_table(staged.target, rows, staged.keys, properties))
+
+
+def _is_view(details: Mapping[str, str]) -> bool:
+    return details.get("Type") == "VIEW" or "# Detailed View Information" in details

@@ -138,10 +138,10 @@ class Catalog:
         plans = json.loads(plan).get("plans")
         if plans:
             types = (expression["return_type"] for expression in plans[0]["expressions"])
-            collated = [bool((each.get("type_info") or {}).get("collation")) for each in types]
+            names = [(each.get("type_info") or {}).get("collation") or None for each in types]
         else:
-            collated = [True] * len(columns)  # Not every plan can be serialized, and OTHER is always safe.
+            names = [""] * len(columns)  # Not every plan can be serialized, and OTHER is always safe.
         return tuple(
-            Column(column.name, DataType(Kind.OTHER, column.type.native)) if is_collated else column
-            for column, is_collated in zip(columns, collated, strict=True)
+            column if name is None else Column(column.name, DataType(Kind.OTHER, column.type.native, collation=name))
+            for column, name in zip(columns, names, strict=True)
         )

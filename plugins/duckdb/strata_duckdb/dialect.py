@@ -49,9 +49,13 @@ class DuckDBDialect(Dialect):
             return self.cast(f"CAST({self.literal(text)} AS JSON)", data_type)
         return super().from_text(text, data_type)
 
+    def key_operand(self, sql: str, data_type: DataType) -> str:
+        # The optimizer turns `date_trunc('hour', t) = x` into one hour's range, which misses an hour that comes twice.
+        return f"COALESCE({sql}, {sql})" if data_type.kind is Kind.TIMESTAMPTZ else sql
+
     def row_hash(self, values: Sequence[Typed]) -> str:
         """The outer hash mixes the parts: without it, values that trade places between rows can keep the sum."""
-        return f"hash(hash({', '.join(_hash_parts(sql, data_type) for sql, data_type in values)}))"
+        return f"system.hash(system.hash({', '.join(_hash_parts(sql, data_type) for sql, data_type in values)}))"
 
     def layout(self, keys: Sequence[PartitionKey]) -> Layout:
         return Layout("", "DuckDB has no physical partitions; rows are written in key order, so zone maps prune")

@@ -14,12 +14,13 @@ from strata_adapters.errors import Locked, ProjectError, WarehouseError
 from strata_adapters.files import FileReader
 from strata_adapters.partitioning import PartitionKey
 from strata_adapters.tables import Column, Relation, TableInfo
+from strata_adapters.user_objects import UserObject
 from strata_adapters.warehouse import Row, Settings, Staged, Warehouse
 from strata_duckdb.attachments import Attachments, refusal
 from strata_duckdb.catalog import STAMP_PREFIX, Catalog
 from strata_duckdb.dbt_profile import settings_for
 from strata_duckdb.dialect import DIALECT
-from strata_duckdb.functions import survey_functions
+from strata_duckdb.functions import Functions, survey_functions, users_types
 from strata_duckdb.large_tables import LargeTables
 from strata_duckdb.session import Session
 
@@ -54,7 +55,7 @@ class DuckDBWarehouse(Warehouse):
         self._unstable: frozenset[str] | None = None
         self._tables_written = 0
         path = self._session.path
-        if path and path.name.lstrip(".").partition(".")[0].lower() == self.dialect.state_schema:
+        if self.database().lower() == self.dialect.state_schema:
             raise ProjectError(
                 f"the warehouse {path} is named like the schema {self.dialect.state_schema}, which holds the receipts",
                 hint="DuckDB could not tell the two apart. Give the file another name.",
@@ -63,6 +64,15 @@ class DuckDBWarehouse(Warehouse):
     @classmethod
     def from_dbt_profile(cls, output: Mapping[str, Any]) -> Settings:
         return settings_for(output)
+
+    def default_timezone(self) -> str | None:
+        """The machine's, unless the profile sets one."""
+        import duckdb
+
+        if any(statement.startswith('SET "timezone"') for statement in self.settings.setup):
+            return None
+        with duckdb.connect() as plain:
+            return str(plain.execute("SELECT current_setting('TimeZone')").fetchall()[0][0])
 
     def execute(self, sql: str) -> list[Row]:
         self._catalog.notice(sql)
@@ -116,15 +126,32 @@ class DuckDBWarehouse(Warehouse):
 
         return f"{self.dialect.hash_recipe}/{duckdb.__version__}"
 
+    def database(self) -> str:
+        """DuckDB names a database after its file."""
+        name = self._session.path.name.lstrip(".").partition(".")[0] if self._session.path else "memory"
+        return f"{name}_db" if name.lower() in ("main", "temp", "system") else name
+
+    def identify(self, relation: Relation) -> Relation:
+        """The first of two parts may be the database."""
+        if relation.catalog is None and (relation.schema or "").lower() == self.database().lower():
+            return Relation(relation.name, "main")
+        return super().identify(relation)
+
     def unstable_functions(self, known: Collection[str], unknown: Collection[str]) -> set[str]:
         if not known and not unknown:
             return set()
         with self._surveying:
-            if self._unstable is None:
-                functions = survey_functions(self._session)
-                self._catalog.notice(functions.macro_definitions)
-                self._unstable = functions.unstable
-            return {*known, *unknown} & self._unstable
+            return {*known, *unknown} & (self._unstable or self._survey().unstable)
+
+    def user_objects(self) -> Sequence[UserObject]:
+        with self._surveying:
+            return [*self._survey().users_macros, *users_types(self._session)]
+
+    def _survey(self) -> Functions:
+        functions = survey_functions(self._session)
+        self._catalog.notice(functions.macro_definitions)
+        self._unstable = functions.unstable
+        return functions
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager, closing, contextmanager, nullcont
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
 
 from strata_adapters.drivers import Connections, build_url, is_read, retrying
 from strata_adapters.errors import Conflict, ConnectionFailed, Locked, WarehouseError
@@ -17,12 +18,14 @@ from strata_adapters.files import LocalRows
 from strata_adapters.partitioning import PartitionKey
 from strata_adapters.receipt_store import ReceiptStore
 from strata_adapters.tables import Column, DataType, Kind, Relation, TableInfo
+from strata_adapters.user_objects import UserObject
 from strata_adapters.warehouse import Row, Settings, Staged, Warehouse
 from strata_postgres.access import allow_deletes, make_private, regclass
 from strata_postgres.children import add_children
 from strata_postgres.dialect import DIALECT
 from strata_postgres.replacement import Replacement, create_target
 from strata_postgres.session import local_settings, open_connection, split_url, translated
+from strata_postgres.user_objects import user_objects
 
 if TYPE_CHECKING:
     from psycopg import Connection, Cursor
@@ -30,7 +33,7 @@ if TYPE_CHECKING:
 _COLUMNS = """
 SELECT n.nspname, c.relname, coalesce(md5(pg_get_viewdef(c.oid)), c.oid::text), c.relkind, a.attname,
        format_type(a.atttypid, a.atttypmod),
-       coalesce(l.collisdeterministic, true)
+       coalesce(l.collisdeterministic, true), l.oid::regcollation::text
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
 LEFT JOIN pg_collation l ON l.oid = a.attcollation
@@ -48,8 +51,8 @@ WHERE c.relkind IN ('v', 'm') AND n.nspname NOT IN ('information_schema', 'pg_ca
 """
 # STABLE also covers what merely follows the zone, such as date_trunc, so it counts only where sqlglot knows nothing.
 _FUNCTIONS = """
-SELECT proname, bool_or(pronamespace <> 'pg_catalog'::regnamespace OR provolatile = 'v'), bool_or(provolatile <> 'i')
-FROM pg_proc WHERE proname IN ({}) GROUP BY 1
+SELECT proname, bool_or(provolatile = 'v'), bool_or(provolatile <> 'i')
+FROM pg_proc WHERE proname IN ({}) AND oid < 16384 GROUP BY 1
 """
 # What a DELETE from the table would also change.
 _REACHED = """
@@ -91,6 +94,7 @@ class PostgresWarehouse(Warehouse):
         self._stages: set[Relation] = set()
         self._type_names: dict[tuple[int, int], str] = {}
         self._lock_holder: Connection[Any] | None = None
+        self._database = ""
 
     @classmethod
     def from_dbt_profile(cls, output: Mapping[str, Any]) -> Settings:
@@ -100,6 +104,9 @@ class PostgresWarehouse(Warehouse):
         options = " ".join(f"-c {name}={value}" for name, value in session.items()) or None
         parameters = {name: output.get(name) for name in passed} | {"options": options}
         return Settings(build_url("postgresql", place, [output.get("dbname", output.get("database"))], parameters))
+
+    def default_timezone(self) -> str:
+        return str(self.execute("SELECT reset_val FROM pg_settings WHERE name = 'TimeZone'")[0][0])
 
     def execute(self, sql: str) -> list[Row]:
         cursor = self._run(sql)
@@ -115,18 +122,20 @@ class PostgresWarehouse(Warehouse):
             self._type_names |= zip(unnamed, names, strict=True)
         named = zip(cursor.description, types, strict=True)
         columns = [Column(each.name, DIALECT.parse_type(self._type_names[found])) for each, found in named]
-        if not self._loose_collations:
+        if not any(column.type.kind is Kind.STRING for column in columns):
             return tuple(columns)
         asked = (f"pg_collation_for({DIALECT.quote(c.name)})" if c.type.kind is Kind.STRING else "''" for c in columns)
         [found] = self.execute(f"SELECT {', '.join(asked)} FROM (SELECT) AS one LEFT JOIN ({empty}) AS q ON true")
-        return tuple(_collated(c, name not in self._loose_collations) for c, name in zip(columns, found, strict=True))
+        return tuple(_collated(c, n, n not in self._loose_collations) for c, n in zip(columns, found, strict=True))
 
     def tables(self, relations: Collection[Relation]) -> dict[Relation, TableInfo]:
         columns, about = defaultdict(list), {}
         names = ", ".join(DIALECT.literal(relation.name) for relation in relations)
-        for schema, name, oid, kind, column, native, strict in self.execute(_COLUMNS.format(names or "''")):
+        for schema, name, oid, kind, column, native, strict, collation in self.execute(_COLUMNS.format(names or "''")):
             about[Relation(name, schema)] = (kind == "v", str(oid))
-            columns[Relation(name, schema)].append(_collated(Column(column, DIALECT.parse_type(native)), strict))
+            columns[Relation(name, schema)].append(
+                _collated(Column(column, DIALECT.parse_type(native)), collation, strict)
+            )
         places = {relation: replace(relation, catalog=None) for relation in relations}
         return {relation: TableInfo(tuple(columns[at]), *about[at]) for relation, at in places.items() if at in about}
 
@@ -141,6 +150,18 @@ class PostgresWarehouse(Warehouse):
     @property
     def hash_version(self) -> str:
         return f"{DIALECT.hash_recipe}/{self._connections.current().info.server_version // 10_000}"
+
+    def database(self) -> str:
+        self._database = self._database or str(self.execute("SELECT current_database()")[0][0])
+        return self._database
+
+    def identify(self, relation: Relation) -> Relation:
+        """The URL mostly tells, which spares a connection."""
+        in_url = relation.catalog == unquote(self._url.partition("?")[0].rpartition("/")[2])
+        return replace(relation, catalog=None) if in_url else super().identify(relation)
+
+    def user_objects(self) -> Sequence[UserObject]:
+        return user_objects(self)
 
     def unstable_functions(self, known: Collection[str], unknown: Collection[str]) -> set[str]:
         names = ", ".join(map(DIALECT.literal, sorted({*known, *unknown})))
@@ -317,5 +338,8 @@ class PostgresWarehouse(Warehouse):
             raise
 
 
-def _collated(column: Column, strict: bool) -> Column:
-    return column if strict else Column(column.name, DataType(Kind.OTHER, column.type.native))
+def _collated(column: Column, collation: str | None, strict: bool) -> Column:
+    named = "" if collation in (None, '"default"') else str(collation)
+    return Column(
+        column.name, replace(column.type if strict else DataType(Kind.OTHER, column.type.native), collation=named)
+    )

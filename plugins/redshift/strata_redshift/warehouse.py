@@ -14,6 +14,7 @@ from strata_adapters.drivers import Connections, build_url, is_read, retrying
 from strata_adapters.errors import ConnectionFailed, WarehouseError
 from strata_adapters.partitioning import PartitionKey
 from strata_adapters.tables import Column, Relation, TableInfo
+from strata_adapters.user_objects import UserObject, functions_listed
 from strata_adapters.warehouse import Row, Settings, Staged, Warehouse
 from strata_redshift.dialect import DIALECT
 from strata_redshift.session import RefusesTransaction, local_settings, open_connection, parse_url, translated
@@ -31,6 +32,8 @@ JOIN pg_namespace n ON n.oid = v.relnamespace WHERE d.refobjid = {0} AND v.oid <
 # https://docs.amazonaws.cn/en_us/redshift/latest/dg/r_SVV_RELATION_PRIVILEGES.html
 _GRANTS = """SELECT privilege_type, identity_type, identity_name, admin_option FROM svv_relation_privileges
 WHERE namespace_name = {} AND relation_name = {}"""
+_FUNCTIONS = """SELECT proname, prosrc FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
+WHERE n.nspname NOT IN ('pg_catalog', 'information_schema')"""
 _GRANTEES = {"public": "PUBLIC", "group": "GROUP {}", "role": "ROLE {}", "user": "{}"}
 _BEGINS = re.compile(r"\s*(BEGIN|START\s+TRANSACTION)\b", re.IGNORECASE)
 _ENDS = re.compile(r"\s*(COMMIT|END|ROLLBACK|ABORT)\b", re.IGNORECASE)
@@ -46,6 +49,7 @@ class RedshiftWarehouse(Warehouse):
         super().__init__(settings)
         arguments = parse_url(settings.url)
         self.schema = DIALECT.fold(str(arguments.pop("schema", self.schema)))
+        self._database = str(arguments.get("database") or "") or None
         self._connections = Connections(lambda: open_connection(arguments))
         self._in_transaction: set[threading.Thread] = set()
         self._type_names: dict[tuple[int, int], str] = {}
@@ -88,6 +92,12 @@ class RedshiftWarehouse(Warehouse):
                 with suppress(WarehouseError):
                     found[relation] = TableInfo(self.describe(f"SELECT * FROM {DIALECT.relation(relation)}"), True)
         return found
+
+    def database(self) -> str | None:
+        return self._database
+
+    def user_objects(self) -> Sequence[UserObject]:
+        return functions_listed(self.execute(_FUNCTIONS))
 
     def close(self) -> None:
         self._connections.close()

@@ -12,6 +12,7 @@ from strata_adapters.errors import ProjectError, StrataError, WarehouseError
 from strata_adapters.files import LocalRows
 from strata_adapters.partitioning import PartitionKey
 from strata_adapters.tables import Column, Relation, TableInfo
+from strata_adapters.user_objects import UserObject, functions_listed
 from strata_adapters.warehouse import Row, Settings, Staged, Warehouse
 from strata_snowflake import loading
 from strata_snowflake.address import Address
@@ -36,6 +37,7 @@ class SnowflakeWarehouse(Warehouse):
         super().__init__(settings)
         address = Address.parse(settings.url, settings.folder)
         self.schema = address.schema
+        self._database = address.database
         self._sessions = Sessions(address, settings.timezone)
         self._catalog = Catalog(self.execute, address.database, address.trust_metadata)
         self._transaction = _Transaction()
@@ -65,6 +67,16 @@ class SnowflakeWarehouse(Warehouse):
 
     def tables(self, relations: Collection[Relation]) -> dict[Relation, TableInfo]:
         return self._catalog.tables(relations)
+
+    def database(self) -> str:
+        return self._database
+
+    def user_objects(self) -> Sequence[UserObject]:
+        """A function that is replaced gets a new time of creation.
+
+        https://docs.snowflake.com/en/sql-reference/sql/show-user-functions
+        """
+        return functions_listed((name, created) for created, name, *_ in self.execute("SHOW USER FUNCTIONS"))
 
     def close(self) -> None:
         self._sessions.close()

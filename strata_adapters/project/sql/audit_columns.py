@@ -1,4 +1,4 @@
-"""Finds output columns such as `now() as loaded_at`, where the clock reaches nothing else."""
+"""Finds output columns that are a bare `now()`, where the clock reaches nothing else."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from strata_adapters.project.sql.volatility import clock_slot
 
 
 class _Spreads(Exception):
-    """The clock may decide which rows there are, or reach a column that cannot be named."""
+    """The clock may decide which rows there are, or go into a value other than itself."""
 
 
 def audit_columns(tree: exp.Expr) -> tuple[str, ...] | None:
@@ -47,12 +47,17 @@ class _Tainting:
 
     def _of_union(self, node: exp.Union) -> set[str]:
         left, right = self.outputs(node.left), self.outputs(node.right)
-        if node.args.get("by_name") or not right:
-            return left | right
+        # A column that is the time in some rows and data in others is an open interval's end.
+        if node.args.get("by_name"):
+            if left != right:
+                raise _Spreads
+            return left
         names = [[each.alias_or_name.lower() for each in side.selects] for side in (node.left, node.right)]
         if node.left.is_star or node.right.is_star or len(names[0]) != len(names[1]) or "" in names[0]:
             raise _Spreads
-        return left | {own for own, other in zip(*names, strict=True) if other in right}
+        if any((own in left) != (other in right) for own, other in zip(*names, strict=True)):
+            raise _Spreads
+        return left
 
     def _of_select(self, select: exp.Select) -> set[str]:
         items = {item.alias_or_name.lower(): self.outputs(item) for item in from_items(select)}
@@ -71,9 +76,9 @@ class _Tainting:
                 outputs |= passed
                 only_constants &= not passed
             elif _touches(projection, tainted):
-                if not isinstance(projection, exp.Alias | exp.Column) or projection.find(
-                    exp.Explode, exp.Inline, exp.Columns
-                ):
+                value = projection.unalias().unnest()
+                passed_on = isinstance(value, exp.Column) and value.name.lower() in incoming | outputs
+                if not passed_on and not (isinstance(projection, exp.Alias) and clock_slot(value) == NOW):
                     raise _Spreads
                 outputs.add(projection.alias_or_name.lower())
                 tainted.add(projection.alias_or_name.lower())

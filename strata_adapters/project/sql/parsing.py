@@ -103,11 +103,26 @@ def _parse(sql: str, origin: Text, dialect: str) -> list[exp.Expr | None]:
     if not sql.isascii():
         _refuse_pasted(sql, tokens, origin)
     try:
-        return _with_budget(reader.parser_class)(dialect=reader).parse(tokens, sql)
+        trees = _with_budget(reader.parser_class)(dialect=reader).parse(tokens, sql)
     except ParseError as error:
         if isinstance(error.__cause__, RecursionError):
             raise too_deep(origin) from None
         raise _syntax_error(error, sql, origin, dialect) from None
+    _refuse_open_bracket(sql, tokens, origin)
+    return trees
+
+
+def _refuse_open_bracket(sql: str, tokens: list[Token], origin: Text) -> None:
+    """The parser forgives some calls their closing bracket, and no warehouse does."""
+    opened = []
+    for token in tokens:
+        if token.token_type is TokenType.L_PAREN:
+            opened.append(token)
+        elif token.token_type is TokenType.R_PAREN and opened:
+            opened.pop()
+    if opened:
+        position = _place(sql, origin, opened[-1].line, opened[-1].col, "(")
+        raise ProjectError("a bracket in the SQL is never closed", hint="Add the missing ).", position=position)
 
 
 class _Backtracking(Exception):

@@ -12,6 +12,8 @@ from strata_adapters.project.sql.parsing import cte_named, from_items
 
 _SEE_EVERY_COLUMN = (exp.Columns, exp.PositionalColumn, exp.Pivot, exp.Summarize, exp.Describe, exp.MatchRecognize)
 _ALL = Reads(star=True)
+# In PostgreSQL, `t.f` is also a way to write `f(t)`.
+_OF_A_ROW = frozenset({"row_to_json", "to_json", "to_jsonb", "json_agg", "jsonb_agg", "array_agg", "concat"})
 
 
 def columns_read(tree: exp.Expr, numbers: Mapping[int, int]) -> tuple[Reads, ...]:
@@ -68,6 +70,8 @@ def _seen_whole(nodes: list[exp.Expr], by_alias: Mapping[str, list[exp.Expr]]) -
             yield node.parent
         elif isinstance(node, exp.Column) and not node.table:
             yield from by_alias.get(node.name.lower(), ())
+        elif isinstance(node, exp.Column) and node.name.lower() in _OF_A_ROW:
+            yield from by_alias.get(node.table.lower(), ())
 
 
 def _uses_whole_rows(select: exp.Select) -> bool:

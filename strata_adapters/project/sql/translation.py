@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from sqlglot import ErrorLevel, exp
+from sqlglot import ErrorLevel, TokenType, exp, parse_one, tokenize
 from sqlglot.errors import SqlglotError
 
 from strata_adapters.dialect import Dialect
@@ -12,15 +12,29 @@ from strata_adapters.errors import ProjectError
 from strata_adapters.keys import KEY_DIALECT
 from strata_adapters.language.declarations import Text
 from strata_adapters.project.graph import locate
-from strata_adapters.project.query import NOW, Query, Reference, slot
+from strata_adapters.project.query import NOW, Query, Reference, clock_text_cause, slot
 from strata_adapters.project.sql.audit_columns import audit_columns
 from strata_adapters.project.sql.parsing import cte_named, parse_sql, refusing_failures
 from strata_adapters.project.sql.reads import columns_read
 from strata_adapters.project.sql.references import function_name, reference_to, stored_name
-from strata_adapters.project.sql.volatility import clock_slot, generates_rows, volatile_cause
+from strata_adapters.project.sql.splicing import (
+    Inputs,
+    clock_edits,
+    clock_stand_in,
+    needs_alias,
+    own_name,
+    schema_qualifiers,
+    splice,
+)
+from strata_adapters.project.sql.volatility import (
+    clock_slot,
+    clock_texts,
+    generates_rows,
+    is_typed_at_once,
+    volatile_cause,
+)
 from strata_adapters.receipts import digest
-
-Inputs = list[tuple[exp.Table, int]]
+from strata_adapters.rewrites import from_the_leaves
 
 
 def translate(
@@ -38,7 +52,12 @@ def translate_key(text: Text, written_in: str, dialect: Dialect, functions: Coll
     check_kind(tree, text, expression=True)
     nodes = list(tree.walk())
     unsteady = any(volatile_cause(node, written_in) or clock_slot(node) for node in nodes)
-    if unsteady or not tree.find(exp.Column) or tree.find(exp.AggFunc, exp.Window, exp.Query, exp.Alias, exp.Star):
+    if (
+        unsteady
+        or clock_texts(nodes, dialect.sqlglot_name)
+        or not tree.find(exp.Column)
+        or tree.find(exp.AggFunc, exp.Window, exp.Query, exp.Alias, exp.Star)
+    ):
         raise ProjectError(
             f"'{text.value}' cannot be a partition key",
             hint="A key is a column of the model, or an expression over its columns that depends on one row alone.",
@@ -47,7 +66,15 @@ def translate_key(text: Text, written_in: str, dialect: Dialect, functions: Coll
     if dialect.sqlglot_name != KEY_DIALECT:
         _refuse_unknown_functions(nodes, text, dialect, {*functions, "to_date"})
     with refusing_failures(text):
-        return tree.sql(KEY_DIALECT, normalize=True, comments=False)
+        key = from_the_leaves(tree, _plain_to_date).sql(KEY_DIALECT, normalize=True, comments=False)
+        parse_one(key, read=KEY_DIALECT)  # what sqlglot writes and cannot read must be refused here
+        return key
+
+
+def _plain_to_date(node: exp.Expr) -> exp.Expr:
+    """In a key, `to_date(x)` is a cast, even in a dialect whose own `to_date` needs a format."""
+    is_plain = isinstance(node, exp.StrToDate) and not node.args.get("format")
+    return exp.Anonymous(this="to_date", expressions=[node.this.copy()]) if is_plain else node
 
 
 def check_kind(tree: exp.Expr, origin: Text, expression: bool) -> None:
@@ -65,10 +92,13 @@ _QUERIES = (exp.Query, exp.Values, exp.Pivot)
 def _translate(
     tree: exp.Expr, sql: str, origin: Text, written_in: str, dialect: Dialect, functions: Collection[str]
 ) -> Query:
-    nodes = list(tree.walk())
-    audited = audit_columns(tree) if isinstance(tree, exp.Query) and NOW in map(clock_slot, nodes) else None
+    nodes, same_dialect = list(tree.walk()), written_in == dialect.sqlglot_name
+    clocks = {clock_slot(node) for node in nodes} - {None}
+    audited = audit_columns(tree) if isinstance(tree, exp.Query) and NOW in clocks else None
     unsteady = (node for node in nodes if audited is None or not clock_slot(node))
     causes = [cause for node in unsteady if (cause := volatile_cause(node, written_in))]
+    texts = clock_texts(nodes, dialect.sqlglot_name)
+    causes += [clock_text_cause(each.name) for each in texts if not is_typed_at_once(each, nodes, dialect.sqlglot_name)]
     numbers: dict[Reference, int] = {}
     inputs: Inputs = []
     for table in nodes:
@@ -84,20 +114,27 @@ def _translate(
     tree_digest = digest([tree.sql(written_in, comments=False, normalize_functions="lower"), len(inputs)])
     reads = columns_read(tree, {id(table): number for table, number in inputs})
 
-    same_dialect = written_in == dialect.sqlglot_name
-    if not same_dialect:
+    template = unclocked = None
+    if same_dialect:
+        template = splice(sql, tree, inputs, written_in)
+        if clocks and (edits := clock_edits(sql, written_in)):
+            template, unclocked = splice(sql, tree, inputs, written_in, edits), template
+        elif clocks:
+            causes.append("it reads the clock")
+    else:
         _refuse_unknown_functions(list(calls), origin, dialect, functions)
-    plain = not any(map(clock_slot, nodes)) and not any(reference.patterns for reference in numbers)
-    template = splice(sql, tree, inputs, written_in) if same_dialect and plain else None
     return Query(
         template=template or _generate(tree, inputs, origin, dialect, same_dialect),
         digest=tree_digest,
         references=tuple(numbers),
         reads=reads,
-        known_functions=tuple(sorted(known - unknown)),
+        known_functions=tuple(sorted({name.strip('"`') for name in known} - unknown)),
         unknown_functions=tuple(sorted(unknown)),
         volatile=causes[0] if causes else None,
         audit_columns=audited or (),
+        words=_words_digest(sql, written_in),
+        clock_texts=tuple(each.name for each in texts),
+        unclocked=unclocked,
     )
 
 
@@ -115,50 +152,18 @@ def _refuse_unknown_functions(nodes: list[exp.Expr], origin: Text, dialect: Dial
             )
 
 
-def _needs_alias(table: exp.Table) -> bool:
-    return not table.args.get("alias") and not isinstance(table.parent, exp.Summarize | exp.Describe)
-
-
-def _schema_qualifiers(tree: exp.Expr, inputs: Inputs) -> list[exp.Column]:
-    """Columns written `schema.table.column`. The table gets an alias, so the schema must go."""
-    tables = {(table.db.lower(), table.name.lower()) for table, _ in inputs if not table.alias}
-    return [c for c in tree.find_all(exp.Column) if c.db and (c.db.lower(), c.table.lower()) in tables]
-
-
-def splice(sql: str, tree: exp.Expr, inputs: Inputs, dialect: str) -> str | None:
-    """The user's text with slots for the inputs; None where the parser kept no positions."""
-    edits: list[tuple[int, int, str]] = []
-    try:
-        for table, number in inputs:
-            alias = f" AS {table.this.sql(dialect, comments=False)}" if _needs_alias(table) else ""
-            edits.append((table.parts[0].meta["start"], table.this.meta["end"] + 1, slot(number) + alias))
-        for column in _schema_qualifiers(tree, inputs):
-            edits.append((column.parts[0].meta["start"], column.args["table"].meta["start"], ""))
-    except KeyError:
-        return None
-    if ";" in sql:
-        from sqlglot import TokenType, tokenize
-
-        edits += [(t.start, t.end + 1, "") for t in tokenize(sql, dialect) if t.token_type is TokenType.SEMICOLON]
-    for start, end, text in sorted(edits, reverse=True):
-        sql = sql[:start] + text + sql[end:]
-    # A last line that ends in a comment must not swallow what Strata puts after it.
-    return sql.strip() + ("\n" if "--" in sql or "#" in sql or "//" in sql else "")
-
-
 def _generate(tree: exp.Expr, inputs: Inputs, origin: Text, dialect: Dialect, same_dialect: bool) -> str:
     """The tree, which this changes, written in the warehouse's dialect with slots for the inputs and the clock."""
-    for column in _schema_qualifiers(tree, inputs):
+    for column in schema_qualifiers(tree, inputs):
         column.set("db", None)
         column.set("catalog", None)
     for table, number in inputs:
-        if _needs_alias(table):
-            name = table.this if isinstance(table.this, exp.Identifier) else exp.to_identifier(f"files_{number}")
-            table.set("alias", exp.TableAlias(this=name.copy()))
+        if needs_alias(table):
+            table.set("alias", exp.TableAlias(this=own_name(table, number)))
         for part in ("db", "catalog"):
             table.set(part, None)
         table.set("this", exp.Var(this=slot(number)))
-    tree = tree.transform(_with_clock_slots, copy=False)
+    tree = tree.transform(lambda node: clock_stand_in(node, node) if clock_slot(node) else node, copy=False)
     if not same_dialect:
         for name in tree.find_all(exp.Identifier):
             name.set("this", stored_name(name, dialect))
@@ -174,15 +179,7 @@ def _generate(tree: exp.Expr, inputs: Inputs, origin: Text, dialect: Dialect, sa
         ) from None
 
 
-def _with_clock_slots(node: exp.Expr) -> exp.Expr:
-    clock = clock_slot(node)
-    if clock is None:
-        return node
-    value: exp.Expr = exp.Var(this=slot(clock))
-    if isinstance(node, exp.Localtimestamp):
-        value = exp.cast(value, "timestampntz")
-    return exp.alias_(value, node.sql().lower().strip("()"), quoted=True) if _is_projection(node) else value
-
-
-def _is_projection(node: exp.Expr) -> bool:
-    return isinstance(node.parent, exp.Select) and node.arg_key == "expressions"
+def _words_digest(sql: str, dialect: str) -> str:
+    """Of the text without its comments, layout and keywords' case. Unlike the tree, it tells `len` from `length`."""
+    tokens = (token for token in tokenize(sql, dialect) if token.token_type is not TokenType.SEMICOLON)
+    return digest([t.text if t.token_type.name.endswith(("STRING", "IDENTIFIER")) else t.text.lower() for t in tokens])

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 from sqlglot import exp, parse_one
 from sqlglot.errors import SqlglotError
 
-from strata_adapters.errors import WarehouseError
 from strata_adapters.project.sql.parsing import cte_named
 from strata_adapters.project.sql.references import reference_to
 from strata_adapters.project.sql.volatility import generates_rows
 from strata_adapters.tables import Relation
 from strata_adapters.warehouse import Warehouse
+
+_PART = r'"[^"]+"|`[^`]+`|\w+'
+_AFTER_FROM = re.compile(rf"\b(?:from|join)[\s(]+((?:{_PART})(?:\.(?:{_PART})){{0,2}})", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,8 @@ class Underneath:
 
 def tables_read(warehouse: Warehouse, relations: Collection[Relation]) -> dict[Relation, Underneath]:
     """The tables and files that each relation reads, through any number of views. A table reads itself."""
-    views = Views(warehouse)
-    found = {}
+    views, found = Views(warehouse), {}
+    views.fetch_below(relations)
     for relation in relations:
         tables, patterns, opaque, seen, pending = set(), set[str](), set(), set(), [relation]
         while pending:
@@ -62,41 +63,51 @@ def tables_read(warehouse: Warehouse, relations: Collection[Relation]) -> dict[R
 
 
 class Views:
-    """All definitions are fetched in one statement, and each is parsed when it is first asked for."""
+    """Definitions are fetched many at a time, and each is parsed when it is first asked for."""
 
     def __init__(self, warehouse: Warehouse) -> None:
         self._warehouse = warehouse
         self._dialect = warehouse.dialect
+        self._definitions: dict[str, tuple[Relation, str | None]] = {}
+        self._asked: set[str] = set()
+        self._has_all = False
         self._parsed: dict[str, View] = {}
 
     def local(self, relation: Relation) -> Relation:
-        """Without the catalog that is connected to."""
-        at_home = relation.catalog is not None and relation.catalog.lower() == self._home
-        return replace(relation, catalog=None) if at_home else relation
+        return self._warehouse.identify(relation)
 
     def key(self, relation: Relation) -> str:
-        name = self._dialect.relation(self.local(relation))
-        # Where names are folded, two spellings are two tables.
-        return name.lower() if self._dialect.fold("Aa") == "Aa" else name
+        return self._dialect.table_key(self.local(relation))
 
     def all(self) -> list[Relation]:
+        if not self._has_all:
+            self._note(self._warehouse.view_definitions())
+            self._has_all = True
         return [relation for relation, _ in self._definitions.values()]
 
+    def fetch_below(self, relations: Collection[Relation]) -> None:
+        """Fetch these and all that they read, with one question for each level of views."""
+        while relations := self._fetch(relations):
+            views = filter(None, map(self.view, relations))
+            relations = [read for view in views for read in view.reads.values() if isinstance(read, Relation)]
+
     def view(self, relation: Relation) -> View | None:
+        self._fetch([relation])
         key = self.key(relation)
         if key in self._definitions and key not in self._parsed:
             self._parsed[key] = self._parse(*self._definitions[key])
         return self._parsed.get(key)
 
-    @cached_property
-    def _definitions(self) -> dict[str, tuple[Relation, str | None]]:
-        return {self.key(each): (self.local(each), sql) for each, sql in self._warehouse.view_definitions().items()}
+    def _fetch(self, relations: Collection[Relation]) -> list[Relation]:
+        """Returns those that had not been asked for."""
+        new = [] if self._has_all else [self.local(each) for each in relations if self.key(each) not in self._asked]
+        if new:
+            self._asked.update(map(self.key, new))
+            self._note(self._warehouse.view_definitions(new))
+        return new
 
-    @cached_property
-    def _home(self) -> str:
-        with suppress(WarehouseError):
-            return str(self._warehouse.catalog or self._warehouse.execute("SELECT current_database()")[0][0]).lower()
-        return ""
+    def _note(self, definitions: Mapping[Relation, str | None]) -> None:
+        self._definitions |= {self.key(each): (self.local(each), sql) for each, sql in definitions.items()}
 
     def _parse(self, view: Relation, sql: str | None) -> View:
         if not sql:
@@ -104,11 +115,11 @@ class Views:
         try:
             tree = parse_one(sql.strip().rstrip(";"), read=self._dialect.sqlglot_name)
         except (SqlglotError, RecursionError):
-            return View(note="its definition cannot be read")
+            return self._guessed(view, sql)
         if not isinstance(
             query := tree.expression if isinstance(tree, exp.Create) else tree, exp.Query | exp.Values | exp.Pivot
         ):
-            return View(note="its definition cannot be read")
+            return self._guessed(view, sql)
         reads: dict[int, Relation | tuple[str, ...]] = {}
         note = None
         for table in query.find_all(exp.Table):
@@ -120,15 +131,22 @@ class Views:
                 note = "it also reads something that is no table or local file"
         return View(query, reads, note)
 
+    def _guessed(self, view: Relation, sql: str) -> View:
+        """The names that follow FROM and JOIN, in SQL that is beyond the parser."""
+        names = (re.findall(_PART, written) for written in _AFTER_FROM.findall(sql))
+        folded = (tuple(p[1:-1] if p[0] in '"`' else self._dialect.fold(p) for p in parts) for parts in names)
+        reads = {number: self._meant(parts, view) for number, parts in enumerate(folded)}
+        return View(reads=reads, note="its definition cannot be read")
+
     def _meant(self, parts: tuple[str, ...], view: Relation) -> Relation:
         """A short name is looked for beside the view, then in the default schema; `a.b` may start with a catalog."""
-        default = self._dialect.default_schema
+        default, home = self._dialect.default_schema, (self._warehouse.database() or "").lower()
         beside = Relation.of(parts, view.schema)
         choices = [beside if beside.catalog else replace(beside, catalog=view.catalog)]
         if len(parts) == 1:
             choices.append(Relation(parts[0], default))
-        elif len(parts) == 2 and default and parts[0].lower() in (self._home, (view.catalog or "").lower()):
+        elif len(parts) == 2 and default and parts[0].lower() in (home, (view.catalog or "").lower()):
             choices.append(Relation(parts[1], default, parts[0]))
         choices = [each for each in dict.fromkeys(map(self.local, choices)) if self.key(each) != self.key(view)]
         there = self._warehouse.tables(choices) if len(choices) > 1 else {}
-        return next((each for each in choices if each in there), choices[0] if choices else view)
+        return next((each for each in choices if each in there), choices[min(len(choices), 2) - 1] if choices else view)
