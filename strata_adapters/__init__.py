@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from strata_adapters.api import Project as Project
     from strata_adapters.api import load_project as load_project
-    from strata_adapters.connection import connect as connect
+    from strata_adapters.commands.connection import connect as connect
     from strata_adapters.dialect import Dialect as Dialect
     from strata_adapters.errors import ProjectError as ProjectError
     from strata_adapters.errors import StrataError as StrataError
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from strata_adapters.execution.results import Report as Report
     from strata_adapters.hookspecs import hookimpl as hookimpl
     from strata_adapters.partitioning import PartitionKey as PartitionKey
-    from strata_adapters.plugins import get_dialect as get_dialect
+    from strata_adapters.project.plugins import get_dialect as get_dialect
     from strata_adapters.warehouse import Warehouse as Warehouse
 
 __version__ = "0.1.0"
@@ -35,8 +35,8 @@ _HOMES = {
     "StrataError": "errors",
     "Warehouse": "warehouse",
     "WarehouseError": "errors",
-    "connect": "connection",
-    "get_dialect": "plugins",
+    "connect": "commands.connection",
+    "get_dialect": "project.plugins",
     "hookimpl": "hookspecs",
     "load_project": "api",
 }

@@ -10,36 +10,36 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from strata_adapters.changes.inventory import resolved
+from strata_adapters.commands import status as inspection
+from strata_adapters.commands.site import Connector, Names, PathLike, Site, listed, named_warehouse
 from strata_adapters.dialect import Dialect
 from strata_adapters.errors import ProjectError
-from strata_adapters.execution import inspection, runner
+from strata_adapters.execution import runner
 from strata_adapters.execution.assessment import Assessor
 from strata_adapters.execution.context import Context, tables_written
-from strata_adapters.execution.inventory import resolved
-from strata_adapters.execution.opening import link_while_opening
 from strata_adapters.execution.results import ModelResult, ModelStatus, Report
-from strata_adapters.freshness import Cutoff
 from strata_adapters.language.declarations import Text
+from strata_adapters.language.freshness import Cutoff
 from strata_adapters.lineage import announced
 from strata_adapters.planning.backfill import check_backfill
 from strata_adapters.planning.policy import Instant, Policy
-from strata_adapters.plugins import get_dialect
 from strata_adapters.project.cache import Cache
 from strata_adapters.project.compiler import BACKSLASH_DIALECTS, Compiler
 from strata_adapters.project.config import CONFIG_FILE
 from strata_adapters.project.discovery import SUFFIX, Declarations, locate, read_declarations
 from strata_adapters.project.graph import Graph
 from strata_adapters.project.linking import Linker
+from strata_adapters.project.plugins import get_dialect
 from strata_adapters.project.resolution import with_full_names
-from strata_adapters.site import Connector, Names, PathLike, Site, listed, named_warehouse
 from strata_adapters.warehouse import Warehouse
 
 if TYPE_CHECKING:
     from strata_adapters.catalog.sight import Seen
-    from strata_adapters.execution.compilation import CompiledModel
-    from strata_adapters.execution.explanation import Explanation
-    from strata_adapters.execution.verification import Verification
-    from strata_adapters.querying.running import Models
+    from strata_adapters.commands.compile import CompiledModel
+    from strata_adapters.commands.explain import Explanation
+    from strata_adapters.commands.query.running import Models
+    from strata_adapters.commands.verify import Verification
 
 
 def load_project(
@@ -167,22 +167,22 @@ class Project(Site):
 
     def verify(self, select: Names = (), *, now: Instant = None) -> Report[Verification]:
         """Compare each table, row by row, with its SQL over its inputs. Writes nothing."""
-        from strata_adapters.execution.verification import verify
+        from strata_adapters.commands.verify import verify
 
         with self._context(select, self._policy(now)) as context:
             return verify(context)
 
     def explain(self, model: str) -> Explanation:
         """A model's edges and physical layout. It need not have been built."""
-        from strata_adapters.execution.explanation import explain
+        from strata_adapters.commands.explain import explain
 
         with self._context((), self._policy(None)) as context:
             return explain(context, context.graph.model(model).name)
 
     def compile(self, dialect: str | None = None, select: Names = (), *, now: Instant = None) -> Report[CompiledModel]:
         """The SQL of a first build. It connects, for column types, only if a warehouse or target was asked for."""
-        from strata_adapters.execution.compilation import compile_models
-        from strata_adapters.execution.sketch import sketch
+        from strata_adapters.commands.compile import compile_models
+        from strata_adapters.commands.sketch import sketch
 
         policy = self._policy(now)
         chosen = get_dialect(dialect) if dialect else self._connect(read_only=True).dialect
@@ -198,8 +198,7 @@ class Project(Site):
         self, select: Names, policy: Policy, *, writes: bool = False, with_ancestors: bool = False
     ) -> Iterator[Context]:
         with self._connect(read_only=not writes) as warehouse:
-            link = partial(self._link, warehouse.dialect, warehouse.schema, policy, warehouse.catalog)
-            graph = link_while_opening(link, warehouse, self._cache)
+            graph = self._link(warehouse.dialect, warehouse.schema, policy, warehouse.catalog)
             graph.select(listed(select))  # a mistake in it must not cost a connection
             graph = resolved(graph, warehouse, self._cache)
             selected = graph.select(listed(select))
@@ -234,7 +233,7 @@ class Project(Site):
 
     def _states_as_seen(self, seen: Seen, names: Collection[str], policy: Policy) -> Sequence[ModelStatus]:
         """A hidden input would look missing, so the states are worked out as the server does: with all in view."""
-        from strata_adapters.catalog.warehouse import LakeWarehouse
+        from strata_adapters.catalog.models.warehouse import LakeWarehouse
 
         with self.lake(read_only=True) as lake:
             visible = [name for name in names if name in seen.visible]
@@ -253,7 +252,7 @@ class Project(Site):
         return with_full_names(graph, warehouse)
 
     def _models(self, now: Instant) -> Models:
-        from strata_adapters.querying.running import Models
+        from strata_adapters.commands.query.running import Models
 
         return Models(self._declarations, self._states, partial(self.run, now=now))
 

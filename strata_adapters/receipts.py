@@ -5,10 +5,9 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from datetime import date, datetime
 
-from strata_adapters.frozen import frozen
 from strata_adapters.partitioning import Partition, Slice
 from strata_adapters.tables import Column, DataType
 
@@ -22,7 +21,7 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:24]
 
 
-@frozen
+@dataclass(frozen=True)
 class Receipt:
     """Published with the table.
 
@@ -67,7 +66,7 @@ class Receipt:
     intended_deletions: tuple[int, int] | None = None
 
 
-@frozen
+@dataclass(frozen=True)
 class Segment:
     """A part of an input that changes as one: a file, a partition of a model, or a whole table."""
 
@@ -75,7 +74,7 @@ class Segment:
     fingerprints: Fingerprints
 
 
-@frozen
+@dataclass(frozen=True)
 class InputRecord:
     """What a model consumed of one input. Fingerprints compare only under one `probe`: recipe, columns and keys."""
 
@@ -93,7 +92,7 @@ class InputRecord:
         return totals
 
 
-@frozen
+@dataclass(frozen=True)
 class PartitionRecord:
     """`version` is that of the publish that wrote it. `content` is the sum of its rows' hashes."""
 
@@ -102,7 +101,7 @@ class PartitionRecord:
     content: str | None = None
 
 
-@frozen
+@dataclass(frozen=True)
 class Ledger:
     """The table equals its SQL over inputs with these fingerprints, but for the `unsettled` slices."""
 
@@ -120,7 +119,7 @@ def content_of(hash_version: str, hashes: int) -> str:
     return f"{hash_version} {hashes}"
 
 
-@frozen
+@dataclass(frozen=True)
 class FileNote:
     """What was learnt by opening one file of a source: its shape, and the newest value of the freshness column."""
 

@@ -18,8 +18,8 @@ from strata_adapters.keys import as_expression, key_sql
 from strata_adapters.lease import Lease
 from strata_adapters.partitioning import PartitionKey, Slice
 from strata_adapters.provenance import Labels
-from strata_adapters.receipt_store import ReceiptStore
 from strata_adapters.receipts import digest
+from strata_adapters.state.receipt_table import ReceiptStore
 from strata_adapters.tables import Column, Relation, TableInfo
 from strata_adapters.tracing import Traced
 from strata_adapters.user_objects import UserObject

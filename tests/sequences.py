@@ -12,8 +12,9 @@ from zoneinfo import ZoneInfo
 from hypothesis import strategies as st
 from shapes import ALL, SHAPES
 
-from strata_adapters import WarehouseError, load_project, site
-from strata_adapters.execution import buckets
+from strata_adapters import WarehouseError, load_project
+from strata_adapters.changes import buckets
+from strata_adapters.commands import site
 from strata_adapters.warehouse import Settings
 from strata_duckdb.warehouse import DuckDBWarehouse
 from support import Sandbox

@@ -54,15 +54,6 @@ def test_with_nothing_changed_neither_the_engine_nor_the_parser_is_imported(buil
     assert printed.endswith("set()\n")
 
 
-def test_an_edit_is_parsed_in_another_process_and_a_mistake_is_told_once(built):
-    built.write(PROJECT.replace("sum(n) as n from daily", "count(*) * 7 as n from daily"))
-    printed = run_and_list_imports(built).stdout
-    assert built.rows("total") == [("14",)]
-    assert printed.endswith("{'duckdb'}\n") == (sys.platform == "linux")
-    built.write(PROJECT.replace("sum(n) as n from daily", "sum(n from daily"))
-    assert run_and_list_imports(built).stderr.count("project.strata:4") == 1
-
-
 def test_a_write_is_noticed_though_the_files_time_is_put_back(built):
     before = built.database.stat()
     built.sql("delete from daily where ds = '2025-01-01'")

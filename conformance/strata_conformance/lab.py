@@ -14,7 +14,7 @@ from typing import Any
 
 from strata_adapters import Dialect, Project, StrataError, Warehouse, connect, load_project
 from strata_adapters.execution.results import ModelResult, ModelStatus, Report
-from strata_adapters.plugins import IN_MEMORY_URL
+from strata_adapters.project.plugins import IN_MEMORY_URL
 from strata_adapters.tables import TEMPORAL, Column, DataType, Kind, Relation
 from strata_adapters.warehouse import Settings
 from strata_conformance.subject import Subject

@@ -12,14 +12,14 @@ from strata_adapters.catalog.door import Door
 from strata_adapters.catalog.names import LONGEST_NAME, check_name, numbered, shown, split_coordinate
 from strata_adapters.catalog.objects import Entry, Taken, Written
 from strata_adapters.catalog.writing import Request, Rows, create_table, key_columns, write_table
+from strata_adapters.changes.file_listing import stat_file
 from strata_adapters.errors import ModelError, ProjectError, WarehouseError
 from strata_adapters.execution.contracts import widens
-from strata_adapters.execution.file_listing import stat_file
 from strata_adapters.files import FileFormat, FileOptions
-from strata_adapters.freshness import Freshness
 from strata_adapters.keys import as_expression
 from strata_adapters.language import parse
 from strata_adapters.language.declarations import SourceDeclaration, Text
+from strata_adapters.language.freshness import Freshness
 from strata_adapters.language.sources import FORMATS, format_of_name
 from strata_adapters.store import StoredTable
 from strata_adapters.tables import Column, Kind, find_column
@@ -73,8 +73,8 @@ def shaped(
 
 
 def _partition_key(door: Door, text: str) -> str:
+    from strata_adapters.analysis.translation import translate_key
     from strata_adapters.catalog.queries import ENGINE_SQL, parse_query, refuse_outside_reads
-    from strata_adapters.project.sql.translation import translate_key
 
     written = as_expression(text)
     key = translate_key(Text(written, "partition_by", written, 0), ENGINE_SQL, door.dialect, ())

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePath
 
-from strata_adapters.catalog.binding import Binder
 from strata_adapters.catalog.door import Door
 from strata_adapters.catalog.index.lineage import Read, Record
+from strata_adapters.catalog.models.binding import Binder
 from strata_adapters.catalog.objects import Entry, PlannedQuery
 from strata_adapters.provenance import Labels
 from strata_adapters.redaction import redact

@@ -10,18 +10,18 @@ from datetime import UTC, datetime
 from sqlglot import ErrorLevel, TokenType, exp, tokenize
 from sqlglot.errors import SqlglotError
 
+from strata_adapters.analysis.parsing import cte_named, from_items, parse_sql, too_deep
+from strata_adapters.analysis.query import slot
+from strata_adapters.analysis.references import function_name
+from strata_adapters.analysis.splicing import splice
+from strata_adapters.analysis.translation import check_kind
+from strata_adapters.analysis.volatility import generates_rows
 from strata_adapters.catalog import stored
 from strata_adapters.catalog.directory import not_found
 from strata_adapters.catalog.door import Door
 from strata_adapters.catalog.objects import Entry, Forbidden, NotFound
 from strata_adapters.errors import ProjectError
 from strata_adapters.language.declarations import Text
-from strata_adapters.project.query import slot
-from strata_adapters.project.sql.parsing import cte_named, from_items, parse_sql, too_deep
-from strata_adapters.project.sql.references import function_name
-from strata_adapters.project.sql.splicing import splice
-from strata_adapters.project.sql.translation import check_kind
-from strata_adapters.project.sql.volatility import generates_rows
 from strata_adapters.store import StoredTable
 from strata_adapters.tables import Column
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from strata_adapters.freshness import parse_duration
+from strata_adapters.language.freshness import parse_duration
 from strata_adapters.report import access as report
 from strata_adapters.report.catalog_text import said
 from strata_adapters.report.text import Line

@@ -18,12 +18,12 @@ from typing import IO, TYPE_CHECKING, Any
 from strata_adapters.cli.access_commands import ACCESS_VERBS, Output
 from strata_adapters.cli.output import print_report
 from strata_adapters.cli.query_command import read_sql
+from strata_adapters.commands.site import site_at
 from strata_adapters.errors import ModelError, ProjectError
-from strata_adapters.freshness import parse_duration
+from strata_adapters.language.freshness import parse_duration
 from strata_adapters.project.text_files import read_text
 from strata_adapters.report import catalog_json as documents
 from strata_adapters.report import catalog_text as lines
-from strata_adapters.site import site_at
 
 if TYPE_CHECKING:
     from strata_adapters.catalog.lake import Lake

@@ -13,7 +13,7 @@ from strata_adapters.api import Project, load_project
 from strata_adapters.cli.arguments import parse_variables
 from strata_adapters.cli.locating import is_path, is_project, settle_project, take_project_from_selection
 from strata_adapters.cli.output import print_report
-from strata_adapters.plugins import installed_plugins
+from strata_adapters.project.plugins import installed_plugins
 from strata_adapters.report import text
 from strata_adapters.report.console import open_console
 

@@ -8,12 +8,12 @@ from dataclasses import replace
 from typing import Any
 
 from strata_adapters.cli.output import print_report
+from strata_adapters.commands.site import Site, site_at
 from strata_adapters.errors import ProjectError, did_you_mean
 from strata_adapters.monitoring.history import History, RunRecord
 from strata_adapters.report import catalog_json, catalog_text
 from strata_adapters.report.history import model_lines, overview_lines
 from strata_adapters.report.text import Line
-from strata_adapters.site import Site, site_at
 from strata_adapters.tables import Relation
 
 

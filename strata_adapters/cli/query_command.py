@@ -13,8 +13,8 @@ from tempfile import SpooledTemporaryFile, TemporaryFile
 
 from strata_adapters.api import load_site
 from strata_adapters.cli.arguments import parse_variables
+from strata_adapters.commands.query.results import QueryResult
 from strata_adapters.errors import ProjectError
-from strata_adapters.querying.results import QueryResult
 from strata_adapters.report.printable import printable
 from strata_adapters.report.rows import FORMATS, looks_like_formula
 from strata_adapters.warehouse import Row

@@ -10,9 +10,9 @@ from pathlib import Path
 from strata_adapters.api import load_project
 from strata_adapters.cli.arguments import parse_variables
 from strata_adapters.cli.output import print_report
-from strata_adapters.dashboard.page import page
-from strata_adapters.dashboard.report import gather_report
 from strata_adapters.errors import ProjectError
+from strata_adapters.server.dashboard.page import page
+from strata_adapters.server.dashboard.report import gather_report
 
 
 def run_report_command(arguments: Namespace) -> int:

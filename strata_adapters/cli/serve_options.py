@@ -28,7 +28,7 @@ def add_serve_options(parser: ArgumentParser) -> None:
 
 
 def _seconds(text: str) -> float:
-    from strata_adapters.freshness import parse_duration
+    from strata_adapters.language.freshness import parse_duration
 
     try:
         # A threshold cannot be in seconds, and this can.

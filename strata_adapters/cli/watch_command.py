@@ -11,14 +11,14 @@ from pathlib import Path
 
 from strata_adapters.api import Project
 from strata_adapters.cli.output import print_report
+from strata_adapters.commands.watch import Watch
 from strata_adapters.errors import ProjectError, StrataError
 from strata_adapters.execution.results import ModelResult, Report, instant_text
-from strata_adapters.freshness import parse_duration
+from strata_adapters.language.freshness import parse_duration
 from strata_adapters.planning.reasons import Action
 from strata_adapters.project.graph import Graph
 from strata_adapters.report import text
 from strata_adapters.report.printable import printable
-from strata_adapters.watching import Watch
 
 _ONE_OFF = ("now", "full_refresh", "partition", "allow_removal")
 

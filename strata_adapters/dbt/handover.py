@@ -6,13 +6,13 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import replace
 
+from strata_adapters.changes.bound_model import Blueprint
+from strata_adapters.changes.detection import Survey, moved_since
+from strata_adapters.changes.fingerprints import fingerprint
 from strata_adapters.dbt.linking import DbtGraph
 from strata_adapters.errors import ModelError, NotLoaded
 from strata_adapters.execution.assessment import MODEL_ERRORS, Assessment, Assessor
-from strata_adapters.execution.blueprint import Blueprint
 from strata_adapters.execution.context import Context
-from strata_adapters.execution.fingerprints import fingerprint
-from strata_adapters.execution.survey import Survey, moved_since
 from strata_adapters.partitioning import everything
 from strata_adapters.planning.decision import Step
 from strata_adapters.planning.judgement import Facts, Judgement, Need

@@ -10,7 +10,7 @@ from typing import Any
 
 from strata_adapters.dbt.settings import parse_yaml, project_folder, read_yaml
 from strata_adapters.errors import ProjectError
-from strata_adapters.plugins import installed_plugins
+from strata_adapters.project.plugins import installed_plugins
 from strata_adapters.project.text_files import read_text, shown_path
 
 # A copy, not a link into this environment, so that the project works for those who have only dbt.

@@ -9,17 +9,17 @@ from datetime import timedelta
 from graphlib import TopologicalSorter
 from pathlib import Path
 
+from strata_adapters.analysis.query import Query, Reads, Reference
 from strata_adapters.dbt.manifest import Node
 from strata_adapters.dialect import Dialect
 from strata_adapters.errors import ProjectError, did_you_mean
-from strata_adapters.freshness import Cutoff, Freshness, parse_thresholds
 from strata_adapters.keys import KEY_DIALECT, as_expression, bare_column
 from strata_adapters.language.declarations import FreshnessClauses, ModelDeclaration, SourceDeclaration, Text
+from strata_adapters.language.freshness import Cutoff, Freshness, parse_thresholds
 from strata_adapters.project.compiler import Compiler
 from strata_adapters.project.definition import define
 from strata_adapters.project.graph import Graph, Model, Source
 from strata_adapters.project.linking import file_source
-from strata_adapters.project.query import Query, Reads, Reference
 from strata_adapters.tables import Relation
 from strata_adapters.warehouse import Warehouse
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
+from strata_adapters.commands import status as inspection
 from strata_adapters.dbt.bridge import Dbt
 from strata_adapters.dbt.compile_cache import CompileCache
 from strata_adapters.dbt.handover import DbtAssessor
@@ -16,7 +17,6 @@ from strata_adapters.dbt.linking import DbtGraph, DbtLinker
 from strata_adapters.dbt.scheduler import Scheduler
 from strata_adapters.dbt.settings import DbtSettings, load_settings
 from strata_adapters.errors import ProjectError
-from strata_adapters.execution import inspection
 from strata_adapters.execution.context import Context
 from strata_adapters.execution.results import Json, ModelResult, ModelStatus, Report
 from strata_adapters.execution.runner import Listener
@@ -24,17 +24,17 @@ from strata_adapters.lineage import announced
 from strata_adapters.monitoring.monitor import Monitor, ReportT, site_key
 from strata_adapters.planning.policy import Instant, Policy, make_policy
 from strata_adapters.planning.reasons import Action
-from strata_adapters.plugins import warehouse_class
 from strata_adapters.project.cache import Cache
 from strata_adapters.project.compiler import Compiler
 from strata_adapters.project.config import load_config
+from strata_adapters.project.plugins import warehouse_class
 from strata_adapters.project.resolution import with_user_objects, with_views
 from strata_adapters.redaction import remember_url_secrets
 from strata_adapters.warehouse import Settings, Warehouse
 
 if TYPE_CHECKING:
-    from strata_adapters.execution.explanation import Explanation
-    from strata_adapters.execution.verification import Verification
+    from strata_adapters.commands.explain import Explanation
+    from strata_adapters.commands.verify import Verification
     from strata_adapters.monitoring.history import History
 
 _UTC = ("Etc/UTC", "GMT", "Etc/GMT", "UCT", "Etc/UCT")
@@ -165,13 +165,13 @@ class DbtProject:
                 return inspection.status(DbtAssessor(context, session.project), session.selected)
 
     def verify(self, request: Request) -> Report[Verification]:
-        from strata_adapters.execution.verification import verify
+        from strata_adapters.commands.verify import verify
 
         with self._session(request, _RUN) as session, closing(session.observe(session.selected)) as context:
             return verify(context)
 
     def explain(self, model: str) -> Explanation:
-        from strata_adapters.execution.explanation import explain
+        from strata_adapters.commands.explain import explain
 
         with self._session(Request(), _BUILD[:-1]) as session, closing(session.observe(session.selected)) as context:
             return explain(context, context.graph.model(model).name)

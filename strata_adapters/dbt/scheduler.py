@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 
+from strata_adapters.commands.status import active_parents, settled_by_parents
 from strata_adapters.dbt.bridge import Dbt, Outcome
 from strata_adapters.dbt.handover import DbtAssessor
 from strata_adapters.dbt.linking import DbtGraph
@@ -13,7 +14,6 @@ from strata_adapters.errors import ModelError
 from strata_adapters.execution import runner
 from strata_adapters.execution.assessment import MODEL_ERRORS, Assessment
 from strata_adapters.execution.context import Context
-from strata_adapters.execution.inspection import active_parents, settled_by_parents
 from strata_adapters.execution.results import ModelResult, failure
 from strata_adapters.execution.steps import carry_out
 from strata_adapters.planning.judgement import Need

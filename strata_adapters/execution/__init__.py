@@ -1,0 +1,1 @@
+"""Carries out plans: stages a model's rows, checks them and publishes them."""

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+from strata_adapters.changes.ages import Ages
+from strata_adapters.changes.bound_model import Blueprint
+from strata_adapters.changes.detection import Survey, survey
 from strata_adapters.errors import ModelError, StrataError, WarehouseError, did_you_mean
-from strata_adapters.execution.ages import Ages
-from strata_adapters.execution.blueprint import Blueprint
 from strata_adapters.execution.checks import check_inputs
 from strata_adapters.execution.context import Context
 from strata_adapters.execution.contracts import require_instant
 from strata_adapters.execution.results import ModelResult
-from strata_adapters.execution.survey import Survey, survey
-from strata_adapters.frozen import frozen
 from strata_adapters.planning.decision import Step, decide
 from strata_adapters.planning.judgement import Facts, Judgement, Need, date_moved, judge
 from strata_adapters.planning.reasons import Action, Code, Reason, counted
@@ -25,7 +24,7 @@ from strata_adapters.project.graph import Model
 MODEL_ERRORS = (ModelError, WarehouseError)
 
 
-@frozen
+@dataclass(frozen=True)
 class Assessment:
     blueprint: Blueprint
     facts: Facts
@@ -117,7 +116,7 @@ class Assessor:
             return error
         word, hint = "", error.hint
         if isinstance(error, WarehouseError):
-            from strata_adapters.project.sql.diagnosis import unknown_column
+            from strata_adapters.analysis.diagnosis import unknown_column
 
             try:
                 columns = [column.name for name in model.reads for column in self.context.input(name).columns]

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from strata_adapters.changes.detection import moved_since
 from strata_adapters.execution.assessment import Assessment
-from strata_adapters.execution.survey import moved_since
 from strata_adapters.partitioning import Partition, Slice, SliceSet, everything, ordered_value
 from strata_adapters.planning.decision import removal_refusal
 from strata_adapters.planning.judgement import changed_aspects

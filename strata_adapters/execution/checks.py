@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from strata_adapters.changes.fingerprints import Probe
+from strata_adapters.changes.inputs import WHOLE
 from strata_adapters.errors import ModelError, WarehouseError
 from strata_adapters.execution.context import Context
 from strata_adapters.execution.contracts import require_column
-from strata_adapters.execution.fingerprints import Probe
-from strata_adapters.execution.inputs import WHOLE
 from strata_adapters.execution.results import CheckResult, ModelResult
 from strata_adapters.keys import bare_column
 from strata_adapters.planning.judgement import Facts

@@ -7,20 +7,20 @@ from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
 
+from strata_adapters.analysis.query import Query
+from strata_adapters.changes.file_inputs import CallInput, FileInput
+from strata_adapters.changes.inputs import FiledTableInput, Input, ModelInput, TableInput
+from strata_adapters.changes.inventory import Stocktaker
+from strata_adapters.changes.loaded_inputs import LoadedInput, mirror_of
+from strata_adapters.changes.predicates import Term, terms_of
 from strata_adapters.errors import ModelError, did_you_mean
-from strata_adapters.execution.file_inputs import CallInput, FileInput
-from strata_adapters.execution.inputs import FiledTableInput, Input, ModelInput, TableInput
-from strata_adapters.execution.inventory import Stocktaker
-from strata_adapters.execution.loaded_inputs import LoadedInput, mirror_of
-from strata_adapters.execution.predicates import Term, terms_of
 from strata_adapters.partitioning import PartitionKey
 from strata_adapters.planning.judgement import Facts, changed_aspects
 from strata_adapters.planning.ownership import of_another_project, of_another_table
 from strata_adapters.planning.policy import Policy
-from strata_adapters.plugins import local_engine
 from strata_adapters.project.cache import Cache
 from strata_adapters.project.graph import Graph, Model, Source
-from strata_adapters.project.query import Query
+from strata_adapters.project.plugins import local_engine
 from strata_adapters.provenance import Labels
 from strata_adapters.receipts import Ledger, Receipt
 from strata_adapters.tables import Relation, TableInfo

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 
 from strata_adapters.errors import ModelError
 from strata_adapters.execution.assessment import Assessment
 from strata_adapters.execution.contracts import widens
 from strata_adapters.execution.deletions import Mark
 from strata_adapters.execution.workbench import Workbench
-from strata_adapters.frozen import frozen
 from strata_adapters.keys import key_columns
 from strata_adapters.partitioning import Slice, SliceSet
 from strata_adapters.planning.freezing import Frost
@@ -18,7 +17,7 @@ from strata_adapters.planning.reach import seen
 from strata_adapters.tables import Column, find_column
 
 
-@frozen
+@dataclass(frozen=True)
 class Draft:
     """`select` gives the new rows of `slices`, which `where` picks in the table; with no slices, of the whole table.
 

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from datetime import date
 from functools import cached_property, partial
 
+from strata_adapters.changes.fingerprints import list_partitions
 from strata_adapters.errors import ModelError
 from strata_adapters.execution.assessment import Assessment
 from strata_adapters.execution.contracts import refuse_duplicates, refuse_nulls, require_column
 from strata_adapters.execution.deletions import Deletions
 from strata_adapters.execution.drafts import Draft
-from strata_adapters.execution.fingerprints import list_partitions
 from strata_adapters.execution.workbench import Workbench
 from strata_adapters.language.declarations import Text
 from strata_adapters.partitioning import Slice, ordered_value

@@ -7,16 +7,16 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 
+from strata_adapters.changes.detection import moved_since
+from strata_adapters.changes.fingerprints import list_partitions
 from strata_adapters.errors import Conflict, WarehouseError
 from strata_adapters.execution.assessment import Assessment
 from strata_adapters.execution.checks import Checker, is_unchecked, with_checks
 from strata_adapters.execution.contracts import check_clause_columns, check_rows
 from strata_adapters.execution.deletions import Deletions
 from strata_adapters.execution.drafts import Draft, draft_slices, draft_whole
-from strata_adapters.execution.fingerprints import list_partitions
 from strata_adapters.execution.merging import Merge
 from strata_adapters.execution.results import CheckResult, ModelResult
-from strata_adapters.execution.survey import moved_since
 from strata_adapters.execution.unfreezing import refuse_loss
 from strata_adapters.execution.workbench import Workbench
 from strata_adapters.partitioning import Partition, PartitionKey, Slice, SliceSet, everything, in_order

@@ -11,11 +11,11 @@ from functools import partial
 from graphlib import TopologicalSorter
 from typing import Any
 
+from strata_adapters.commands.status import active_parents, settled_by_parents
 from strata_adapters.errors import WarehouseError
 from strata_adapters.execution.assessment import MODEL_ERRORS, Assessor
 from strata_adapters.execution.checks import ChecksFailed
 from strata_adapters.execution.context import Context
-from strata_adapters.execution.inspection import active_parents, settled_by_parents
 from strata_adapters.execution.results import ModelResult, Report, failure
 from strata_adapters.execution.steps import adopt, carry_out
 from strata_adapters.planning.judgement import Need

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
+from strata_adapters.changes.predicates import Terms, any_of, bounds, listed, project
 from strata_adapters.errors import StrataError
-from strata_adapters.execution.predicates import Terms, any_of, bounds, listed, project
 from strata_adapters.partitioning import Slice, fixed_positions
 from strata_adapters.tables import DataType, Kind, Relation
 from strata_adapters.warehouse import Warehouse

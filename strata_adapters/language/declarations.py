@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import field
+import re
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Literal
 
 from strata_adapters.errors import Position
 from strata_adapters.files import FileOptions
-from strata_adapters.freshness import Freshness
-from strata_adapters.frozen import frozen
+from strata_adapters.language.freshness import Freshness
+from strata_adapters.language.schedule import Deadline
 from strata_adapters.provenance import Labels
-from strata_adapters.schedule import Deadline
 from strata_adapters.tables import DataType
 
 
-@frozen
+@dataclass(frozen=True)
 class Text:
     """A name or a piece of SQL, and where it stands: `content[start:]` begins with `value` as it was written."""
 
@@ -32,20 +32,20 @@ class Text:
         return Position(self.path, self.content.count("\n", 0, index) + 1, index - line_start + 1, line)
 
 
-@frozen
+@dataclass(frozen=True)
 class ContractColumn:
     name: Text
     type: DataType
     not_null: bool = False
 
 
-@frozen
+@dataclass(frozen=True)
 class ContractDeclaration:
     name: Text
     columns: tuple[ContractColumn, ...]
 
 
-@frozen
+@dataclass(frozen=True)
 class FreshnessClauses:
     """The promise, with the places of its cutoff expressions and of its column."""
 
@@ -54,7 +54,7 @@ class FreshnessClauses:
     column: Text | None = None
 
 
-@frozen
+@dataclass(frozen=True)
 class SourceDeclaration:
     """Either files (`path` and `options`) or a `table`."""
 
@@ -67,7 +67,7 @@ class SourceDeclaration:
     labels: Labels = field(default_factory=Labels)
 
 
-@frozen
+@dataclass(frozen=True)
 class MergeClauses:
     strategy: Literal["append", "upsert"]
     unique_key: tuple[Text, ...] = ()
@@ -77,7 +77,7 @@ class MergeClauses:
     allowed_lateness: timedelta = timedelta(0)
 
 
-@frozen
+@dataclass(frozen=True)
 class CheckDeclaration:
     """`label` is the check as written. `values` are those of `in`; for `references`, the one column of `table`."""
 
@@ -90,7 +90,7 @@ class CheckDeclaration:
     warns: bool = False
 
 
-@frozen
+@dataclass(frozen=True)
 class ModelDeclaration:
     """Exactly one of `sql`, `sql_file` and `copy_of` (the `from` clause) is set. `merge` is None for `replace`."""
 
@@ -114,3 +114,9 @@ class ModelDeclaration:
 
 
 Declaration = SourceDeclaration | ContractDeclaration | ModelDeclaration
+
+
+def locate(text: Text, word: str) -> Position:
+    """Where a word first stands in the text; failing that, where the text starts."""
+    match = re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text.value, re.IGNORECASE) if word else None
+    return text.position(match.start() if match else len(text.value) - len(text.value.lstrip()))

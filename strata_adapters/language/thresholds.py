@@ -7,11 +7,11 @@ from collections.abc import Collection
 from datetime import timedelta
 
 from strata_adapters.errors import ProjectError, did_you_mean
-from strata_adapters.freshness import INCREMENTAL, Cutoff, Freshness, parse_duration
 from strata_adapters.language.clauses import read_quoted
 from strata_adapters.language.declarations import FreshnessClauses, Text
+from strata_adapters.language.freshness import INCREMENTAL, Cutoff, Freshness, parse_duration
 from strata_adapters.language.scanner import QUOTES, Scanner, mistake
-from strata_adapters.schedule import Deadline
+from strata_adapters.language.schedule import Deadline
 
 #: A span, or the text of a cutoff expression.
 WrittenThreshold = timedelta | Text

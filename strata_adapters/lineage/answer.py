@@ -36,7 +36,7 @@ def lineage_json(
     """A `lake` stands in for the project's own connection, and is left open. One of the two is needed."""
     warehouse = None
     if lake:
-        from strata_adapters.catalog.warehouse import LakeWarehouse
+        from strata_adapters.catalog.models.warehouse import LakeWarehouse
 
         warehouse = LakeWarehouse(lake)
     if project:

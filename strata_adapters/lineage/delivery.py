@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from strata_adapters.errors import ProjectError
-from strata_adapters.posting import post_json
+from strata_adapters.monitoring.posting import post_json
 from strata_adapters.redaction import redact, remember_secret, remember_url_secrets
 
 #: How long a request may take, and how long the end of a run waits for what is still to be sent.

@@ -9,11 +9,11 @@ from functools import cached_property, partial
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
+from strata_adapters.analysis.references import stored_name
+from strata_adapters.analysis.views import View, Views
 from strata_adapters.errors import ProjectError
 from strata_adapters.lineage.graph import LineageGraph, Node
-from strata_adapters.project.sql.references import stored_name
 from strata_adapters.project.tracing import ColumnsOf, trace_tree
-from strata_adapters.project.views import View, Views
 from strata_adapters.redaction import redact
 from strata_adapters.tables import Relation, TableInfo
 from strata_adapters.tracing import ANY, Traced, fitted, untraced

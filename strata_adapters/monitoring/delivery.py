@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 
 from strata_adapters.errors import StrataError
 from strata_adapters.execution.results import Json
-from strata_adapters.posting import post_json
+from strata_adapters.monitoring.posting import post_json
 from strata_adapters.project.monitoring_settings import Alert
 
 _WEBHOOK_SECONDS = 10

@@ -7,13 +7,13 @@ import os
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from strata_adapters.errors import ProjectError, StrataError, without_rows
 from strata_adapters.execution.results import ModelResult, ModelStatus, Report
-from strata_adapters.frozen import frozen
 from strata_adapters.monitoring.alerts import WHOLE_RUN, deliver_queued, queue_changes
 from strata_adapters.monitoring.database import open_history
 from strata_adapters.monitoring.observations import FAILED, Observation
@@ -40,7 +40,7 @@ def site_key(url: str, folder: Path, project: Path) -> str:
     return digest(without_secrets(url))
 
 
-@frozen
+@dataclass(frozen=True)
 class Monitor:
     """`models` are the project's now: the history may know others."""
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from strata_adapters.errors import without_rows
 from strata_adapters.execution.results import ModelResult, ModelStatus
-from strata_adapters.frozen import frozen
 from strata_adapters.planning.reasons import Action, State
 from strata_adapters.planning.timing import Timing
 from strata_adapters.redaction import redact
@@ -14,7 +15,7 @@ FAILED = "failed"
 STATES = (*State, FAILED)
 
 
-@frozen
+@dataclass(frozen=True)
 class Observation:
     model: str
     state: str

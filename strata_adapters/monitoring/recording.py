@@ -6,13 +6,12 @@ import json
 import time
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from sqlite3 import Connection
 
 from strata_adapters.errors import without_rows
 from strata_adapters.execution.results import ModelResult, ModelStatus
-from strata_adapters.frozen import frozen
 from strata_adapters.monitoring.observations import FAILED, Observation, observe
 from strata_adapters.planning.reasons import Action, State
 from strata_adapters.project.monitoring_settings import MonitoringSettings
@@ -22,7 +21,7 @@ _KEYS_KEPT = 20
 _LONGEST_ERROR = 2000
 
 
-@frozen
+@dataclass(frozen=True)
 class Command:
     """A `run` or a `check`. An `error` is what stopped it whole."""
 

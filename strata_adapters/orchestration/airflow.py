@@ -11,6 +11,7 @@ from typing import Any
 from airflow.sdk import DAG, BaseOperator, BaseSensorOperator
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
+from strata_adapters.commands.site import Names, PathLike, listed
 from strata_adapters.errors import ProjectError, StrataError, without_rows
 from strata_adapters.execution.results import Json
 from strata_adapters.orchestration.sensing import Condition
@@ -18,7 +19,6 @@ from strata_adapters.orchestration.work import dependencies, refresh_model, stor
 from strata_adapters.planning.reasons import Action
 from strata_adapters.receipts import digest
 from strata_adapters.report.printable import printable
-from strata_adapters.site import Names, PathLike, listed
 
 try:
     from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowSkipException

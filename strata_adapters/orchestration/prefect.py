@@ -11,6 +11,7 @@ from prefect.artifacts import create_table_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.states import Completed
 
+from strata_adapters.commands.site import Names, PathLike, listed
 from strata_adapters.errors import ModelError, StrataError, without_rows
 from strata_adapters.execution.results import Json
 from strata_adapters.orchestration.sensing import Condition
@@ -18,7 +19,6 @@ from strata_adapters.orchestration.work import dependencies, refresh_model, stor
 from strata_adapters.planning.reasons import Action
 from strata_adapters.report.printable import printable
 from strata_adapters.report.text import partition_list
-from strata_adapters.site import Names, PathLike, listed
 
 __all__ = ["strata_flow", "wait_for_model"]
 

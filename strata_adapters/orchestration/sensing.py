@@ -6,8 +6,9 @@ import asyncio
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from strata_adapters.commands import status as inspection
+from strata_adapters.commands.query.freshness import selector_for
 from strata_adapters.errors import ConnectionFailed, ProjectError
-from strata_adapters.execution import inspection
 from strata_adapters.execution.assessment import Assessor
 from strata_adapters.execution.context import Context
 from strata_adapters.execution.results import Json
@@ -18,7 +19,6 @@ from strata_adapters.planning.judgement import Need
 from strata_adapters.planning.policy import Policy
 from strata_adapters.planning.reasons import Action, Code, State
 from strata_adapters.project.graph import Model
-from strata_adapters.querying.freshness import selector_for
 from strata_adapters.redaction import redact
 from strata_adapters.report.printable import printable
 

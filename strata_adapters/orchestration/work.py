@@ -13,16 +13,16 @@ from pathlib import Path
 from typing import Any
 
 from strata_adapters.api import Project
+from strata_adapters.commands.query.freshness import selector_for
+from strata_adapters.commands.site import Names, PathLike, listed
 from strata_adapters.errors import Locked, without_rows
 from strata_adapters.execution.checks import with_checks
 from strata_adapters.execution.context import Context
 from strata_adapters.execution.results import Json, ModelResult
 from strata_adapters.planning.policy import Policy
 from strata_adapters.project.graph import Graph
-from strata_adapters.querying.freshness import selector_for
 from strata_adapters.report.printable import printable
 from strata_adapters.report.text import result_lines
-from strata_adapters.site import Names, PathLike, listed
 
 Log = Callable[[str], object]
 

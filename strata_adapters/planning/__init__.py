@@ -1,0 +1,1 @@
+"""Every rule on skipping, staleness and cost, as functions from values to values."""

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 
 from strata_adapters.errors import ModelError
-from strata_adapters.frozen import frozen
 from strata_adapters.partitioning import Partition, Slice, SliceSet, everything, is_everything
 from strata_adapters.planning.backfill import backfill_slices
 from strata_adapters.planning.freezing import Frost, find_frost
@@ -21,7 +20,7 @@ FEW = 10
 _CALL_FOR_A_BUILD = (Code.NEVER_BUILT, Code.DEFINITION_CHANGED, Code.TARGET_CHANGED, Code.FORCED)
 
 
-@frozen
+@dataclass(frozen=True)
 class Change:
     """How one input differs from what the model consumed. `retyped` means that the columns read are other ones."""
 
@@ -31,7 +30,7 @@ class Change:
     retyped: bool = False
 
 
-@frozen
+@dataclass(frozen=True)
 class Differences:
     """`partitions` are the table's own; `offered` are the slices that its inputs now have rows for."""
 
@@ -44,7 +43,7 @@ class Differences:
     owed: frozenset[Slice] = frozenset()
 
 
-@frozen
+@dataclass(frozen=True)
 class Step:
     """What to do for one model.
 

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
-from strata_adapters.freshness import Cutoff, Threshold, describe_span
-from strata_adapters.frozen import frozen
+from strata_adapters.language.freshness import Cutoff, Threshold, describe_span
 
 
-@frozen
+@dataclass(frozen=True)
 class Age:
     """What age runs from. `what` introduces it in a sentence; `since` is None when there is nothing, as `what` says.
 

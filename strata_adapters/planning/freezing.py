@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
 
 from strata_adapters.errors import ModelError
-from strata_adapters.frozen import frozen
 from strata_adapters.partitioning import Partition, Slice, ordered_value
 from strata_adapters.planning.policy import Policy
 from strata_adapters.project.graph import Model
@@ -15,7 +14,7 @@ from strata_adapters.receipts import Receipt
 from strata_adapters.tables import TEMPORAL, DataType, Kind
 
 
-@frozen
+@dataclass(frozen=True)
 class Frost:
     """Partitions whose key at `position` is before `edge` are frozen. NULL never is.
 

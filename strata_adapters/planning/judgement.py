@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import IntEnum
 
 from strata_adapters.errors import ModelError
-from strata_adapters.frozen import frozen
 from strata_adapters.planning.expiry import Age, exceeded
 from strata_adapters.planning.policy import Policy
 from strata_adapters.planning.reasons import Code, Reason, counted
@@ -32,7 +31,7 @@ CHECKS_CHANGED = Reason(Code.DEFINITION_CHANGED, "the checks changed")
 _EDITED = "its rows are not provably those that Strata left"
 
 
-@frozen
+@dataclass(frozen=True)
 class Facts:
     """What is known of a model without scanning its inputs.
 
@@ -93,7 +92,7 @@ class Need(IntEnum):
     START_OVER = 4
 
 
-@frozen
+@dataclass(frozen=True)
 class Judgement:
     """`late` lists what is too old though no refresh can help. A `refusal` says why a run must not go on.
 

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, tzinfo
 
 from strata_adapters.errors import ProjectError
-from strata_adapters.freshness import Threshold, parse_thresholds
-from strata_adapters.frozen import frozen
+from strata_adapters.language.freshness import Threshold, parse_thresholds
 from strata_adapters.project.graph import Model
 
 Instant = datetime | str | None
@@ -18,7 +17,7 @@ PARTITION_HINT = (
 )
 
 
-@frozen
+@dataclass(frozen=True)
 class Policy:
     """`thresholds` replaces every model's own. `backfill` maps a key to the values and ranges asked for."""
 

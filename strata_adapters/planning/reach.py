@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Collection
 from datetime import date
 
+from strata_adapters.analysis.edges import Reach
 from strata_adapters.partitioning import Slice, fixed_positions
-from strata_adapters.project.edges import Reach
 
 _MOST_DAYS_LISTED = 400
 

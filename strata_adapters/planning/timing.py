@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta
 
-from strata_adapters.freshness import describe_span
+from strata_adapters.language.freshness import describe_span
 from strata_adapters.planning.expiry import Age, exceeded
 from strata_adapters.planning.policy import Policy
 from strata_adapters.project.graph import Model

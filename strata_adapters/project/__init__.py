@@ -1,0 +1,1 @@
+"""Declarations and settings, made into a graph."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from hashlib import sha256
 from importlib.util import find_spec
@@ -24,28 +24,16 @@ class Cache:
         self._stored = self._read()
         self._used: dict[str, Any] = {}
         self._grew = False
-        self.computed: dict[str, Any] = {}
-        #: Called once, before the first value that has to be computed.
-        self.before_computing: Callable[[], None] | None = None
 
     def get(self, key: object, compute: Callable[[], Any], *, secret: bool = False) -> Any:
         """The value for `key`, computed if it is not known. A secret one is never kept."""
         if secret:
             return compute()
         name = digest(key)
-        if name not in self._stored and (prepare := self.before_computing):
-            self.before_computing = None
-            prepare()
         if name not in self._stored:
-            self.adopt({name: compute()})
+            self._stored[name], self._grew = compute(), True
         self._used[name] = self._stored[name]
         return self._stored[name]
-
-    def adopt(self, computed: Mapping[str, Any]) -> None:
-        """Take in what this cache, or a copy of it, has computed."""
-        self._stored |= computed
-        self.computed |= computed
-        self._grew = True
 
     def peek(self, key: object) -> Any:
         """What `put` left under the key, or None."""
@@ -81,14 +69,11 @@ class Cache:
 
 def _seal(body: str) -> str:
     """Ties a cache to its content and to the code that made it, so that damage or an upgrade empties it."""
-    here = Path(__file__).parent
-    sqlglot = find_spec("sqlglot")
+    root, sqlglot = Path(__file__).parent.parent, find_spec("sqlglot")
     code = [
-        here / "query.py",
-        here / "edges.py",
-        here.parent / "receipts.py",
-        here.parent / "execution" / "inventory.py",
-        *sorted((here / "sql").glob("*.py")),
+        root / "receipts.py",
+        root / "changes" / "inventory.py",
+        *sorted((root / "analysis").glob("*.py")),
         Path((sqlglot and sqlglot.origin) or __file__),
     ]
     return digest([sha256(body.encode()).hexdigest(), [file_stamp(file) for file in code]])

@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import sys
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from strata_adapters.analysis.query import Query
 from strata_adapters.dialect import Dialect
 from strata_adapters.errors import Position, ProjectError
-from strata_adapters.frozen import frozen
 from strata_adapters.keys import bare_column
 from strata_adapters.language.declarations import Text
 from strata_adapters.project.cache import Cache, file_stamp
-from strata_adapters.project.query import Query
 
 # Known without sqlglot, which a run with nothing new to parse does not import.
 BACKTICK_DIALECTS = frozenset({"bigquery", "databricks", "doris", "hive", "mysql", "spark", "spark2", "starrocks"})
 BACKSLASH_DIALECTS = BACKTICK_DIALECTS | {"clickhouse", "redshift", "snowflake"}
 
 
-@frozen
+@dataclass(frozen=True)
 class Compiler:
     """`written_in` is the project's dialect, and `functions` those that it declares to exist on the warehouse."""
 
@@ -39,7 +39,7 @@ class Compiler:
         """Refuse a project's dialect that sqlglot does not know. `position` is where it is set."""
 
         def compute() -> bool:
-            from strata_adapters.project.sql.parsing import check_dialect
+            from strata_adapters.analysis.parsing import check_dialect
 
             try:
                 check_dialect(self.written_in)
@@ -53,7 +53,7 @@ class Compiler:
         """Compile a SELECT, or an expression. `sql` is what `origin` rendered to."""
 
         def compute() -> list[object]:
-            from strata_adapters.project.sql.translation import translate
+            from strata_adapters.analysis.translation import translate
 
             return translate(sql, origin, self.written_in, self.dialect, self.functions, expression).to_json()
 
@@ -65,7 +65,7 @@ class Compiler:
             return name if name.isidentifier() else text.value
 
         def compute() -> str:
-            from strata_adapters.project.sql.translation import translate_key
+            from strata_adapters.analysis.translation import translate_key
 
             return translate_key(text, self.written_in, self.dialect, self.functions)
 

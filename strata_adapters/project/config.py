@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from strata_adapters.errors import Position, ProjectError, did_you_mean
-from strata_adapters.frozen import frozen
 from strata_adapters.language.scanner import one_of
 from strata_adapters.project.monitoring_settings import MONITORING_KEYS, MonitoringSettings, read_monitoring
 from strata_adapters.project.settings_file import Setting, by_key, parse_settings
@@ -31,7 +30,7 @@ _PROJECT_KEYS += MONITORING_KEYS
 _SYNONYMS = {"url": "warehouse", "target": "default_target"}
 
 
-@frozen
+@dataclass(frozen=True)
 class Target:
     """A warehouse to run against. Its variables are rendered and include the project's."""
 
@@ -51,7 +50,7 @@ class Target:
         return url
 
 
-@frozen
+@dataclass(frozen=True)
 class _Connection:
     """The keys that a target, or the project for all its targets, sets."""
 
@@ -71,7 +70,7 @@ class _Connection:
         return Target(name, self.threads, variables, self.warehouse)
 
 
-@frozen
+@dataclass(frozen=True)
 class Config:
     """The settings. `variables` and `targets` are as written; `target()` renders the one that is used."""
 

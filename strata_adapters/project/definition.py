@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from strata_adapters.analysis.query import Query
 from strata_adapters.language.declarations import ContractColumn, MergeClauses, ModelDeclaration, Text
 from strata_adapters.project.graph import Source
-from strata_adapters.project.query import Query
 from strata_adapters.receipts import digest
 
 

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from strata_adapters.errors import ProjectError, did_you_mean
-from strata_adapters.frozen import frozen
 from strata_adapters.language import parse
 from strata_adapters.language.declarations import (
     ContractDeclaration,
@@ -25,7 +24,7 @@ _VIRTUALENV_MARKS = frozenset({"pyvenv.cfg", "conda-meta"})
 _START_HINT = "Name a .strata file or a folder that holds some, or start a project with `strata init`."
 
 
-@frozen
+@dataclass(frozen=True)
 class Location:
     """A project's folder and its `.strata` files, as absolute paths."""
 
@@ -33,7 +32,7 @@ class Location:
     files: tuple[Path, ...]
 
 
-@frozen
+@dataclass(frozen=True)
 class Declarations:
     """Each is keyed by lower-cased name, in file order. A model with a `sql_file` has that file's text in `sql`."""
 

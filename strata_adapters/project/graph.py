@@ -4,25 +4,25 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from pathlib import Path
 
+from strata_adapters.analysis.query import Query, Reads
 from strata_adapters.errors import Position, ProjectError, did_you_mean
 from strata_adapters.files import FileOptions
-from strata_adapters.freshness import Cutoff, Freshness
-from strata_adapters.frozen import frozen
 from strata_adapters.language.declarations import (
     CheckDeclaration,
     ContractColumn,
     ModelDeclaration,
     SourceDeclaration,
     Text,
+    locate,
 )
-from strata_adapters.project.query import Query, Reads
+from strata_adapters.language.freshness import Cutoff, Freshness
 from strata_adapters.receipts import digest
 from strata_adapters.tables import Relation
 
@@ -31,7 +31,7 @@ OWN_ROWS = ""
 _SELECTOR = re.compile(r"(?:(\d*)(\+))?(.+?)(?:(\+)(\d*))?")
 
 
-@frozen
+@dataclass(frozen=True)
 class Source:
     """A table in the warehouse (`relation`), or files: read by `options`, or by the user's own `call`."""
 
@@ -50,7 +50,7 @@ class Source:
     tables_below: tuple[Relation, ...] = ()
 
 
-@frozen
+@dataclass(frozen=True)
 class Check:
     """`slots` names the input behind each of the query's references, or the one table that it `references`."""
 
@@ -59,7 +59,7 @@ class Check:
     slots: tuple[str, ...] = ()
 
 
-@frozen
+@dataclass(frozen=True)
 class Model:
     """`slots` names the input behind each of the query's references. `definition` holds a digest for each aspect."""
 
@@ -122,11 +122,6 @@ class Model:
         return locate(self.text, word)
 
 
-def locate(text: Text, word: str) -> Position:
-    match = re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text.value, re.IGNORECASE) if word else None
-    return text.position(match.start() if match else len(text.value) - len(text.value.lstrip()))
-
-
 def in_order(models: Mapping[str, Model]) -> dict[str, Model]:
     """Each model after all that it needs."""
     needs = {name: [other for other in model.needs if other in models] for name, model in models.items()}
@@ -145,7 +140,7 @@ def in_order(models: Mapping[str, Model]) -> dict[str, Model]:
         raise ProjectError(f"the models form a cycle: {steps}", hint=advice, position=position) from None
 
 
-@frozen
+@dataclass(frozen=True)
 class Graph:
     """`models` lists each model after all that it reads. `project` is the name that its receipts carry."""
 

@@ -8,15 +8,15 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from strata_adapters.analysis.query import Query, Reads, Reference
 from strata_adapters.errors import ProjectError
 from strata_adapters.files import FileOptions
-from strata_adapters.freshness import Cutoff
 from strata_adapters.language.declarations import CheckDeclaration, ModelDeclaration, SourceDeclaration, Text
+from strata_adapters.language.freshness import Cutoff
 from strata_adapters.project.compiler import BACKTICK_DIALECTS, Compiler
 from strata_adapters.project.definition import define
 from strata_adapters.project.discovery import Declarations
 from strata_adapters.project.graph import OWN_ROWS, Check, Graph, Model, Source, in_order
-from strata_adapters.project.query import Query, Reads, Reference
 from strata_adapters.project.templating import JinjaScope, render
 from strata_adapters.receipts import digest
 from strata_adapters.tables import Relation

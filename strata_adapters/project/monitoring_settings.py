@@ -5,13 +5,12 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Mapping
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from fnmatch import fnmatchcase
 
 from strata_adapters.errors import ProjectError
-from strata_adapters.freshness import parse_duration
-from strata_adapters.frozen import frozen
+from strata_adapters.language.freshness import parse_duration
 from strata_adapters.language.scanner import SMART_QUOTES, STRAIGHTEN, one_of
 from strata_adapters.project.settings_file import Setting, by_key
 from strata_adapters.receipts import digest
@@ -22,7 +21,7 @@ EVENTS = ("stale", "late", "failed", "recovered")
 _LONGEST_COMMAND = 10_000
 
 
-@frozen
+@dataclass(frozen=True)
 class Alert:
     """Where to send which changes. `destination` is rendered only to send, since it may need a secret."""
 
@@ -62,7 +61,7 @@ class Alert:
         return list(map(str, rendered))
 
 
-@frozen
+@dataclass(frozen=True)
 class MonitoringSettings:
     history_file: str = ".strata/history.sqlite"
     keep: timedelta = timedelta(days=90)

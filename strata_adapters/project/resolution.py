@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from strata_adapters.analysis.query import CLOCK_CALLS, Reads
 from strata_adapters.project.graph import OWN_ROWS, Graph, Model, Source, in_order
 from strata_adapters.project.linking import source_names_model
-from strata_adapters.project.query import CLOCK_CALLS, Reads
 from strata_adapters.receipts import digest
 from strata_adapters.tables import Kind, Relation
 from strata_adapters.user_objects import UserObject, objects_used, plain_text, shows
@@ -34,7 +34,7 @@ def with_views(graph: Graph, warehouse: Warehouse) -> Graph:
     views = list(warehouse.view_definitions(relations)) if relations else []
     if not views:
         return graph
-    from strata_adapters.project.views import tables_read
+    from strata_adapters.analysis.views import tables_read
 
     below, owners = tables_read(warehouse, views), _owners(graph, warehouse)
     sources = {

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from strata_adapters.errors import Position, ProjectError
-from strata_adapters.frozen import frozen
 from strata_adapters.language.scanner import SMART_QUOTES, STRAIGHTEN, one_of
 from strata_adapters.project.templating import render_value
 from strata_adapters.project.text_files import read_text, shown_path
@@ -28,7 +27,7 @@ _MAY_HOLD_PASSWORD = re.compile(r"pas|pw|auth|dsn|url|warehouse|webhook|command|
 _HARMLESS_START = re.compile(r"\s*(?:\[[\w.\s\"'-]*\]?|[\w.-]+\s*=\s*|[\w.-]+\s+)?")
 
 
-@frozen
+@dataclass(frozen=True)
 class Setting:
     """A value in the file, with the keys that lead to it."""
 

@@ -5,22 +5,20 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
 from typing import Any
 
+from strata_adapters.analysis.query import REF_MARK
 from strata_adapters.errors import ProjectError, did_you_mean
-from strata_adapters.frozen import frozen
 from strata_adapters.language.declarations import Text
 from strata_adapters.redaction import is_secret, looks_secret, redact, remember_secret, remember_spellings
-
-#: Stands before each name that `ref` or `source` wrote, so that it is not taken for a CTE of the same name.
-REF_MARK = "/*ref*/"
 
 _TAG = re.compile(r"\{[{%#]")
 _SIMPLE_IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _NO_DEFAULT: Any = object()
 
 
-@frozen
+@dataclass(frozen=True)
 class JinjaScope:
     """What a template can see. `quote` writes a name, and `literal` a string, in the project's dialect."""
 
@@ -31,7 +29,7 @@ class JinjaScope:
     literal: Callable[[str], str]
 
 
-@frozen
+@dataclass(frozen=True)
 class Rendered:
     """With `holds_secret`, the SQL may hold something that must not be stored."""
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
+from strata_adapters.analysis.edges import INPUT_SCHEMA
 from strata_adapters.dialect import Dialect
-from strata_adapters.project.edges import INPUT_SCHEMA
 from strata_adapters.project.graph import Model
 from strata_adapters.tracing import Traced, as_read, untraced
 
@@ -35,7 +35,7 @@ def trace_model(model: Model, dialect: Dialect, columns_of: ColumnsOf) -> list[T
 def trace_tree(
     tree: exp.Expr, input_of: Callable[[exp.Table], str | None], columns_of: ColumnsOf, inputs: Iterable[str]
 ) -> list[Traced]:
-    from strata_adapters.project.sql.column_lineage import trace_query
+    from strata_adapters.analysis.column_lineage import trace_query
 
     def read(table: exp.Table) -> list[Traced]:
         name = input_of(table)

@@ -16,7 +16,7 @@ from strata_adapters.report.values import json_text, plain_text
 from strata_adapters.tables import Kind
 
 if TYPE_CHECKING:
-    from strata_adapters.querying.results import QueryResult, Read
+    from strata_adapters.commands.query.results import QueryResult, Read
 
 _NUMBERS = (Kind.INTEGER, Kind.FLOAT, Kind.DECIMAL)
 _ROWS_MEASURED = 1000

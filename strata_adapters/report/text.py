@@ -8,17 +8,17 @@ from datetime import timedelta
 from math import inf
 from typing import TYPE_CHECKING
 
+from strata_adapters.analysis.edges import Reach
 from strata_adapters.execution.results import ModelResult, ModelStatus, Report
-from strata_adapters.freshness import describe_span
+from strata_adapters.language.freshness import describe_span
 from strata_adapters.partitioning import KeyValue
 from strata_adapters.planning.reasons import Code, Reason, counted
-from strata_adapters.project.edges import Reach
 
 if TYPE_CHECKING:
-    from strata_adapters.execution.compilation import CompiledModel
-    from strata_adapters.execution.explanation import EdgeExplanation, Explanation
-    from strata_adapters.execution.verification import Verification
-    from strata_adapters.plugins import Plugin
+    from strata_adapters.commands.compile import CompiledModel
+    from strata_adapters.commands.explain import EdgeExplanation, Explanation
+    from strata_adapters.commands.verify import Verification
+    from strata_adapters.project.plugins import Plugin
 
 Line = list[tuple[str, str]]
 

@@ -15,7 +15,7 @@ from strata_adapters.errors import StrataError
 from strata_adapters.report.values import plain_text
 
 if TYPE_CHECKING:
-    from strata_adapters.querying.results import QueryResult
+    from strata_adapters.commands.query.results import QueryResult
 
 _MOST_ROWS, _MOST_COLUMNS, _LONGEST_TEXT, _MOST_DIGITS = 1_048_576, 16_384, 32_767, 15
 # Excel takes 1900 for a leap year, so programs disagree on the days before.

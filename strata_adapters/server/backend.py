@@ -13,7 +13,7 @@ from strata_adapters.catalog.index.scope import Scope
 from strata_adapters.catalog.lake import Lake
 from strata_adapters.catalog.objects import DEFAULT_WORKSPACE
 from strata_adapters.catalog.opening import Keys, open_keys, scope_for
-from strata_adapters.connection import is_lake, open_lake
+from strata_adapters.commands.connection import is_lake, open_lake
 from strata_adapters.errors import ProjectError
 from strata_adapters.server.project import Choice, WatchedProject
 

@@ -13,13 +13,13 @@ from datetime import UTC, datetime
 from functools import cached_property
 
 from strata_adapters.api import Project
-from strata_adapters.dashboard.snapshot import Snapshot, history_of
 from strata_adapters.errors import StrataError
 from strata_adapters.execution.results import Json
 from strata_adapters.monitoring.database import open_history
 from strata_adapters.monitoring.history import History
 from strata_adapters.redaction import redact
 from strata_adapters.report.printable import printable
+from strata_adapters.server.dashboard.snapshot import Snapshot, history_of
 from strata_adapters.server.project import Loaded, WatchedProject
 
 _log = logging.getLogger("uvicorn.error")

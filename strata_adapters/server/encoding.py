@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa  # type: ignore[import-untyped]
 
-from strata_adapters.querying.fetching import fetch
+from strata_adapters.commands.query.fetching import fetch
 from strata_adapters.report.values import json_text, plain_text
 from strata_adapters.server.limits import Limits
 from strata_adapters.tables import Column, Kind

@@ -11,6 +11,8 @@ from functools import cached_property
 from pathlib import Path
 
 from strata_adapters.api import Project, load_site
+from strata_adapters.commands.query.statement import Statement, StatementLinker
+from strata_adapters.commands.site import Site
 from strata_adapters.errors import ProjectError
 from strata_adapters.project.cache import Cache
 from strata_adapters.project.compiler import Compiler
@@ -18,8 +20,6 @@ from strata_adapters.project.config import CONFIG_FILE
 from strata_adapters.project.discovery import Declarations, locate
 from strata_adapters.project.graph import Graph
 from strata_adapters.provenance import Labels, combine
-from strata_adapters.querying.statement import Statement, StatementLinker
-from strata_adapters.site import Site
 from strata_adapters.warehouse import Warehouse
 
 

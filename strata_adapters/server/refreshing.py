@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from strata_adapters.catalog.objects import Entry, Forbidden
+from strata_adapters.commands.query.freshness import selector_for, states_after, unknown_state
 from strata_adapters.errors import ConnectionFailed, StrataError
 from strata_adapters.execution.results import ModelStatus
-from strata_adapters.querying.freshness import selector_for, states_after, unknown_state
 from strata_adapters.server.backend import Caller
 from strata_adapters.server.project import Loaded
 

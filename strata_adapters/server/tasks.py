@@ -13,18 +13,18 @@ from zoneinfo import ZoneInfo
 
 from sqlglot import exp
 
+from strata_adapters.analysis.parsing import parse_sql, too_deep
 from strata_adapters.catalog.names import check_sql, name_key, shown
 from strata_adapters.catalog.objects import Description, Entry, Forbidden, NotFound
 from strata_adapters.catalog.queries import parse_query, refuse_outside_reads
+from strata_adapters.commands.query import freshness
+from strata_adapters.commands.query.results import Read
+from strata_adapters.commands.query.statement import Statement
 from strata_adapters.errors import ConnectionFailed, ModelError, ProjectError, StrataError
 from strata_adapters.execution.results import ModelStatus
 from strata_adapters.language.declarations import Text
 from strata_adapters.lineage.answer import lineage_json
-from strata_adapters.project.sql.parsing import parse_sql, too_deep
 from strata_adapters.provenance import Labels
-from strata_adapters.querying import freshness
-from strata_adapters.querying.results import Read
-from strata_adapters.querying.statement import Statement
 from strata_adapters.server.backend import Backend
 from strata_adapters.server.encoding import as_arrow, as_json
 from strata_adapters.server.limits import MB

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any, cast
 
 from strata_adapters.api import Project
+from strata_adapters.commands.query.freshness import selector_for
 from strata_adapters.errors import ProjectError
 from strata_adapters.execution.results import Json, ModelResult
 from strata_adapters.planning.reasons import Action
 from strata_adapters.project.discovery import locate
 from strata_adapters.project.settings_file import Setting
-from strata_adapters.querying.freshness import selector_for
 from strata_adapters.testing.comparing import partition_text, row_differences
 from strata_adapters.testing.finding import files_of_tests, project_above
 from strata_adapters.testing.rows import checked

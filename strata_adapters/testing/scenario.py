@@ -10,18 +10,19 @@ from pathlib import Path
 from typing import Any, Self
 
 from strata_adapters.api import Project
+from strata_adapters.commands import status as inspection
+from strata_adapters.commands.query.fetching import fetch
+from strata_adapters.commands.site import Names, PathLike
 from strata_adapters.errors import ProjectError, WarehouseError, did_you_mean
-from strata_adapters.execution import inspection, runner
+from strata_adapters.execution import runner
 from strata_adapters.execution.assessment import Assessor
 from strata_adapters.execution.context import Context
 from strata_adapters.execution.results import ModelResult, ModelStatus, Report
-from strata_adapters.freshness import parse_duration
+from strata_adapters.language.freshness import parse_duration
 from strata_adapters.partitioning import KeyValue, in_order
 from strata_adapters.planning.policy import Instant
 from strata_adapters.project.cache import Cache
 from strata_adapters.project.graph import Graph, Model, Source
-from strata_adapters.querying.fetching import fetch
-from strata_adapters.site import Names, PathLike
 from strata_adapters.tables import DataType, Relation
 from strata_adapters.testing.rows import Rows, checked, named_type, select_of
 

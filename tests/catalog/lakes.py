@@ -19,7 +19,7 @@ PROCESSES.set_forkserver_preload(
     [
         *("duckdb", "pyarrow.dataset", "pyiceberg.catalog.sql", "pyiceberg.io.pyarrow", "alembic.command", "psycopg"),
         *("strata_iceberg.lake", "strata_adapters.catalog.lake", "strata_adapters.cli.catalog_commands"),
-        *("sqlglot.dialects.duckdb", "strata_adapters.querying.running", "pytest", "support"),
+        *("sqlglot.dialects.duckdb", "strata_adapters.commands.query.running", "pytest", "support"),
     ]
 )
 STORE_WRITES = ("create", "commit", "rollback", "rename", "drop")

@@ -4,7 +4,7 @@ from itertools import count
 
 import pytest
 
-from strata_adapters.connection import open_lake
+from strata_adapters.commands.connection import open_lake
 
 pytestmark = pytest.mark.slow
 

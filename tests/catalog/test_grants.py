@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from strata_adapters.catalog.index import schema
 from strata_adapters.catalog.index.scope import Scope, workspace_id
-from strata_adapters.connection import open_lake
+from strata_adapters.commands.connection import open_lake
 from strata_adapters.errors import ProjectError
 
 

@@ -10,8 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from server.servers import serving
 
-from strata_adapters.dashboard.calendars import MOST_LISTED, arrange
 from strata_adapters.receipts import PartitionRecord
+from strata_adapters.server.dashboard.calendars import MOST_LISTED, arrange
 from strata_duckdb import database
 
 MODEL = "model one { freshness 1h sql { select 1 as n } }"

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 from prometheus_client.parser import text_string_to_metric_families
 from server.servers import serving
 
-from strata_adapters.dashboard.page import page as render
+from strata_adapters.server.dashboard.page import page as render
 from support import Sandbox
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("dashboard")]

@@ -8,7 +8,7 @@ import yaml
 from strata_adapters import ProjectError, get_dialect
 from strata_adapters.dbt.manifest import check_version
 from strata_adapters.dbt.settings import load_settings
-from strata_adapters.plugins import warehouse_class
+from strata_adapters.project.plugins import warehouse_class
 
 OURS = {"local": "local_packages/strata"}
 

@@ -8,7 +8,7 @@ import pytest
 from postgres_server import IN_URL, postgres_server
 
 from strata_adapters import connect, load_project
-from strata_adapters.execution.file_inputs import FileInput
+from strata_adapters.changes.file_inputs import FileInput
 from support import Sandbox, actions, states
 
 SOURCE = 'source e { path: "data/*.csv" }\n'

@@ -11,7 +11,8 @@ import pytest
 from mishaps import Life
 from places import Place
 
-from strata_adapters.execution import deletions, inventory
+from strata_adapters.changes import inventory
+from strata_adapters.execution import deletions
 from strata_adapters.planning import freezing
 
 LIVES = int(os.environ.get("STRATA_LIVES", "2"))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from strata_adapters.execution.predicates import MOST_TERMS
+from strata_adapters.changes.predicates import MOST_TERMS
 from strata_duckdb.session import Session
 from strata_duckdb.warehouse import DuckDBWarehouse
 from support import actions, codes

@@ -10,9 +10,9 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from sequences import Player, stories
 
-from strata_adapters.execution import spreading
-from strata_adapters.project.edges import Reach
-from strata_adapters.project.sql import bands, joins, relations, tracing, windows
+from strata_adapters.analysis import bands, joins, relations, tracing, windows
+from strata_adapters.analysis.edges import Reach
+from strata_adapters.changes import spreading
 
 SEQUENCES = int(os.environ.get("STRATA_SEQUENCES", "150"))
 SEQUENCES_TO_CATCH_A_FAULT = 300

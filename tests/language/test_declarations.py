@@ -5,8 +5,8 @@ from datetime import timedelta
 import pytest
 
 from strata_adapters.files import FileOptions
-from strata_adapters.freshness import Cutoff
 from strata_adapters.language import parse
+from strata_adapters.language.freshness import Cutoff
 from strata_adapters.tables import Column, DataType, Kind
 
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)

@@ -19,14 +19,14 @@ import pytest
 from fuzzing import Writer
 
 from strata_adapters.errors import ProjectError
-from strata_adapters.freshness import Cutoff, parse_thresholds
 from strata_adapters.language.declarations import Text
+from strata_adapters.language.freshness import Cutoff, parse_thresholds
+from strata_adapters.language.schedule import Deadline
 from strata_adapters.project.cache import Cache
 from strata_adapters.project.compiler import BACKSLASH_DIALECTS, Compiler
 from strata_adapters.project.config import load_config
 from strata_adapters.project.discovery import locate, read_declarations
 from strata_adapters.project.linking import Linker
-from strata_adapters.schedule import Deadline
 from strata_duckdb.dialect import DIALECT
 
 SEED = int(os.environ.get("STRATA_SEED", "1"))
@@ -126,7 +126,7 @@ def test_any_text_is_read_or_refused(tmp_path, write, read, cases, share):
 
 
 def test_a_crash_is_found_and_shown_with_its_input(tmp_path, monkeypatch):
-    monkeypatch.setattr("strata_adapters.freshness._UNIT_SECONDS", {"m": 60, "h": 3600, "d": 86400})
+    monkeypatch.setattr("strata_adapters.language.freshness._UNIT_SECONDS", {"m": 60, "h": 3600, "d": 86400})
     _, [finding] = fuzz(Writer.freshness, read_freshness, tmp_path, 100)
     assert "KeyError('w')" in finding and "w" in finding.splitlines()[1].lower()
 

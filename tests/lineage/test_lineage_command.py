@@ -10,9 +10,9 @@ from catalog.lakes import strata
 from flights import copy_example
 
 from strata_adapters import connect
+from strata_adapters.analysis.views import Underneath, tables_read
 from strata_adapters.catalog.index import schema
-from strata_adapters.connection import open_lake
-from strata_adapters.project.views import Underneath, tables_read
+from strata_adapters.commands.connection import open_lake
 from strata_adapters.tables import Relation
 
 DIAMOND = """
@@ -167,7 +167,7 @@ def test_a_lake_remembers_through_renames_and_without_the_project(lake):
 def test_a_failed_analysis_does_not_fail_the_write_and_no_sql_is_stored(local, monkeypatch):
     local.table("t", "select 1 as a, 2 as b")
     with monkeypatch.context() as patched:
-        patched.setattr("strata_adapters.project.sql.column_lineage.trace_query", lambda *_: 1 / 0)
+        patched.setattr("strata_adapters.analysis.column_lineage.trace_query", lambda *_: 1 / 0)
         local.table("u", "select a + 424242 as c from t")
     found = local.answer("lineage", "u", "--column", "c")
     assert edges(found) == {"t.* > u.c"} and found["nodes"][0]["approximate"]

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from strata_adapters.commands.watch import Watch
 from strata_adapters.errors import StrataError
-from strata_adapters.watching import Watch
 from support import actions, codes, states
 
 HELD = 'source raw { path: "raw.csv" } model m { from raw at_most_every 6h } model child { from m }'

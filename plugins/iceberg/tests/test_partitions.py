@@ -4,7 +4,7 @@ import pytest
 from lakes import local_lake
 
 from strata_adapters.keys import guess_key, key_sql
-from strata_adapters.plugins import get_dialect
+from strata_adapters.project.plugins import get_dialect
 from strata_adapters.store import Change
 from strata_adapters.tables import Relation
 from strata_iceberg import data_files

@@ -16,7 +16,7 @@ from strata_adapters.drivers import Connections, build_url, is_read, retrying
 from strata_adapters.errors import Conflict, ConnectionFailed, Locked, WarehouseError
 from strata_adapters.files import LocalRows
 from strata_adapters.partitioning import PartitionKey
-from strata_adapters.receipt_store import ReceiptStore
+from strata_adapters.state.receipt_table import ReceiptStore
 from strata_adapters.tables import Column, DataType, Kind, Relation, TableInfo
 from strata_adapters.user_objects import UserObject
 from strata_adapters.warehouse import Row, Settings, Staged, Warehouse

@@ -11,14 +11,14 @@ from fastapi.responses import HTMLResponse, PlainTextResponse
 
 from strata_adapters.catalog.names import shown
 from strata_adapters.catalog.objects import NotFound
-from strata_adapters.dashboard.details import RECORDS_SHOWN, details, read_partitions
-from strata_adapters.dashboard.page import page, policy
-from strata_adapters.dashboard.snapshot import Sight, history_of, overview
 from strata_adapters.errors import ConnectionFailed, ProjectError, StrataError
 from strata_adapters.execution.results import Json
 from strata_adapters.monitoring.metrics import CONTENT_TYPE
 from strata_adapters.server.backend import Caller
 from strata_adapters.server.checking import Check
+from strata_adapters.server.dashboard.details import RECORDS_SHOWN, details, read_partitions
+from strata_adapters.server.dashboard.page import page, policy
+from strata_adapters.server.dashboard.snapshot import Sight, history_of, overview
 from strata_adapters.server.scrubbing import without_paths
 from strata_adapters.server.service import Calling, Service, Serving
 from strata_adapters.server.status import broken_project, sight_of

@@ -11,11 +11,11 @@ from anyio.to_thread import run_sync
 from fastapi import APIRouter, Header, Response
 
 from strata_adapters.catalog.names import name_key
+from strata_adapters.commands.query.freshness import unknown_state, warnings_about
+from strata_adapters.commands.query.results import Read
 from strata_adapters.errors import ProjectError, StrataError
 from strata_adapters.execution.results import ModelStatus, instant_text
 from strata_adapters.provenance import Labels, combine
-from strata_adapters.querying.freshness import unknown_state, warnings_about
-from strata_adapters.querying.results import Read
 from strata_adapters.report.catalog_json import Json
 from strata_adapters.server import bodies, documents, tasks
 from strata_adapters.server.backend import Caller

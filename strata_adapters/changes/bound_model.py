@@ -1,0 +1,195 @@
+"""A model over the columns that its inputs have now: its SQL, its result's types, and its edges."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from datetime import UTC, date, datetime, time
+from functools import cached_property
+from typing import Any
+
+from strata_adapters.analysis.edges import CLOCK, EARLIER_MARK, INPUT_SCHEMA, TODAY_MARK, Edge
+from strata_adapters.analysis.query import clock_text_cause
+from strata_adapters.changes.fingerprints import Probe, fingerprint
+from strata_adapters.changes.predicates import Term, terms_of
+from strata_adapters.errors import WarehouseError
+from strata_adapters.execution.context import Context
+from strata_adapters.execution.contracts import check_clause_columns, contract_casts, with_casts
+from strata_adapters.keys import key_columns
+from strata_adapters.partitioning import Partition, PartitionKey
+from strata_adapters.project.graph import Model
+from strata_adapters.tables import Column, DataType, find_column
+
+# The columns of a PIVOT come from the data.
+_DATA_SHAPED = re.compile(r"\bpivot", re.IGNORECASE)
+
+
+class Blueprint:
+    """Everything is worked out on first use, since most models of most runs need none of it."""
+
+    def __init__(self, context: Context, model: Model) -> None:
+        self.context = context
+        self.model = model
+        self.inputs = {name: context.input(name, model) for name in model.reads}
+        self._warehouse = context.warehouse
+        self._dialect = context.dialect
+
+    @property
+    def versions(self) -> dict[str, str | None]:
+        return {name: each.version for name, each in self.inputs.items()}
+
+    def select(self, tables: Mapping[str, str] | None = None) -> str:
+        """The model's SQL with its contract's casts, over these table expressions or else over the whole inputs."""
+        sql = self._written({name: (tables or {}).get(name) or each.table() for name, each in self.inputs.items()})
+        return with_casts(self._dialect, sql, self._written_columns, self._casts) if self._casts else sql
+
+    @cached_property
+    def columns(self) -> tuple[Column, ...]:
+        """The result's columns, which hold all that the model's clauses name."""
+        columns = self._warehouse.describe(self.select(self._rowless)) if self._casts else self._written_columns
+        check_clause_columns(self.model, columns)
+        return columns
+
+    @cached_property
+    def keys(self) -> tuple[PartitionKey, ...]:
+        if not self.model.keys:
+            return ()
+        return self._warehouse.typed_keys(self.model.keys, self.select(self._rowless), self.columns)
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        return terms_of(self.keys, self._dialect)
+
+    @cached_property
+    def volatile(self) -> str | None:
+        query = self.model.query
+        if any(map(self._decides_rows, query.audit_columns)):
+            return "it reads the clock"
+        if text := next(filter(self._is_taken_for_a_time, query.clock_texts), None):
+            return clock_text_cause(text)
+        unstable = query.volatile or self._warehouse.unstable_functions(query.known_functions, query.unknown_functions)
+        if isinstance(unstable, set):
+            return f"it calls {min(unstable)}(), which may answer differently each time" if unstable else None
+        return unstable
+
+    @cached_property
+    def edges(self) -> dict[str, Edge]:
+        if why := self._never_partial():
+            return dict.fromkeys(self.inputs, Edge.broadcast(len(self.model.keys), why))
+        return self._analyse(self.analysed_sql, of_clock=False)
+
+    @cached_property
+    def clock_edge(self) -> Edge:
+        """How a change of `current_date` reaches the partitions."""
+        template = self.model.query.template
+        marked = (
+            "it names a date that the analysis uses" if TODAY_MARK in template or EARLIER_MARK in template else None
+        )
+        if why := self._never_partial() or marked:
+            return Edge.broadcast(len(self.model.keys), why)
+        return self._analyse(self._on_day(date.fromisoformat(TODAY_MARK)), of_clock=True)[CLOCK]
+
+    @cached_property
+    def analysed_sql(self) -> str:
+        """The SQL as the analyses take it, with each input as a table of its own name in INPUT_SCHEMA."""
+        return self._on_day(self.context.policy.today)
+
+    @cached_property
+    def partitions(self) -> frozenset[Partition]:
+        """Those that a rebuild would have. It evaluates the SQL."""
+        return self.distinct(self.select(), self.terms)
+
+    def distinct(self, select: str, terms: Sequence[Term]) -> frozenset[Partition]:
+        return frozenset(fingerprint(self._warehouse, f"(\n{select}\n)", terms, ()))
+
+    def with_inputs(self, analysed: str) -> str:
+        """SQL derived from `analysed_sql`, ready to run."""
+        tables = {self._placeholder(name): each.table() for name, each in self.inputs.items()}
+        return (
+            re.sub("|".join(map(re.escape, tables)), lambda match: tables[match[0]], analysed) if tables else analysed
+        )
+
+    def probe(self, name: str) -> Probe:
+        columns, edge = self.inputs[name].columns, self.edges[name]
+        read = self.model.reads[name].pick(columns) + self.inputs[name].hidden_columns(self.model.query.template)
+        if edge.join_keys:
+            joined = [Term(*key) for key in edge.join_keys]
+            return Probe(read, joined, self._warehouse.hash_version, by_bucket=True)
+        terms = [
+            Term(key.sql, term.type, find_column(columns, key.column or ""), key.unit) if key else None
+            for key, term in zip(edge.keys, self.terms, strict=True)
+        ]
+        return Probe(read, terms, self._warehouse.hash_version)
+
+    def _analyse(self, sql: str, *, of_clock: bool) -> dict[str, Edge]:
+        keys = [(term.sql, term.type) for term in self.terms]
+        schemas = {name: each.columns for name, each in self.inputs.items()}
+
+        def analyse() -> dict[str, Any]:
+            from strata_adapters.analysis.alignment import find_edges
+
+            edges = find_edges(sql, keys, schemas, self._dialect.sqlglot_name, self._type_of, of_clock=of_clock)
+            return {name: edge.to_json() for name, edge in edges.items()}
+
+        question = ["edges", of_clock, self._dialect.name, self._warehouse.hash_version, sql, repr(keys), repr(schemas)]
+        answer = self.context.cache.get(question, analyse, secret=self.model.holds_secret)
+        return {name: Edge.from_json(edge) for name, edge in answer.items()}
+
+    def _on_day(self, today: date) -> str:
+        """The time of day matters to no analysis, and would make each one new to the cache."""
+        tables = [self._placeholder(name) for name in self.model.slots]
+        return self.model.query.fill(tables, self._dialect, datetime.combine(today, time(12), UTC))
+
+    def _decides_rows(self, column: str) -> bool:
+        declared = self.model.declared
+        named = [*declared.primary_key, *filter(None, [declared.freshness.column])]
+        deciding = [*(text.value for text in named), *(name for key in self.model.keys for name in key_columns(key))]
+        return bool(declared.merge) or column in map(str.lower, deciding)
+
+    def _is_taken_for_a_time(self, text: str) -> bool:
+        """If so, the warehouse refuses the query once the text is no time."""
+        sql, written = self._written(self._rowless), self._dialect.literal(text)
+        try:
+            self._warehouse.describe(sql.replace(written, self._dialect.literal(f"not {text}")))
+        except WarehouseError:
+            return True
+        # It may be spelt another way as well, which the trial left as it was.
+        return self.model.query.template.count(written) < self.model.query.clock_texts.count(text)
+
+    def _placeholder(self, name: str) -> str:
+        return f"{INPUT_SCHEMA}.{self._dialect.quote(name)}"
+
+    def _never_partial(self) -> str | None:
+        if self.model.handed:
+            return f"it goes to dbt: {self.model.handed}"
+        if not self.model.keys:
+            return "the model has no partition_by"
+        if self.model.declared.merge:
+            return "a merge compares the whole result with the table"
+        if hidden := [c for each in self.inputs.values() for c in each.hidden_columns(self.model.query.template)]:
+            return f"it reads {hidden[0].name}, which a part of the files' rows would not have"
+        return self.volatile and f"the model is volatile: {self.volatile}"
+
+    def _written(self, tables: Mapping[str, str]) -> str:
+        return self.context.fill(self.model.query, [tables[name] for name in self.model.slots])
+
+    @cached_property
+    def _rowless(self) -> dict[str, str]:
+        """Tables that have the inputs' types, and open no file."""
+        segments = None if _DATA_SHAPED.search(self.model.query.template) else ()
+        return {name: each.table(segments) for name, each in self.inputs.items()}
+
+    @cached_property
+    def _written_columns(self) -> tuple[Column, ...]:
+        # As a subquery, so that repeated names come out as they will in the table.
+        return self._warehouse.describe(f"SELECT * FROM (\n{self._written(self._rowless)}\n) AS strata_q")
+
+    @cached_property
+    def _casts(self) -> dict[str, DataType]:
+        return contract_casts(self.model, self._written_columns, self._dialect) if self.model.contract else {}
+
+    def _type_of(self, expression: str) -> DataType | None:
+        try:
+            return self._warehouse.describe(f"SELECT {expression} AS v")[0].type
+        except WarehouseError:
+            return None

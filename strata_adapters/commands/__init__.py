@@ -1,0 +1,1 @@
+"""What each command but `run` does, and how a command reaches its warehouse."""

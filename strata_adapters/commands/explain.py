@@ -1,0 +1,102 @@
+"""`explain`: how changes in each input reach a model, and how its table is laid out."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from math import isinf
+
+from strata_adapters.analysis.edges import Edge
+from strata_adapters.commands.sketch import sketch
+from strata_adapters.errors import Position
+from strata_adapters.execution.context import Context
+from strata_adapters.execution.results import Json
+from strata_adapters.partitioning import Layout
+from strata_adapters.project.graph import Model
+
+
+@dataclass(frozen=True)
+class EdgeExplanation:
+    """`keys` gives, for each partition key, its expression over the input; None where `why` says it has none.
+
+    `reach` is the first and the last day that a partition reads, counted from its own; None is without end.
+    """
+
+    input: str
+    kind: str
+    keys: tuple[str | None, ...]
+    why: str | None
+    columns: tuple[str, ...]
+    reach: tuple[int | None, int | None] | None
+    join_keys: tuple[str, ...]
+    #: Where the SQL that `why` names stands, and what to write instead.
+    position: Position | None
+    suggestion: str | None
+
+    def to_json(self) -> Json:
+        at = self.position
+        return vars(self) | {"position": at and {"file": at.path, "line": at.line, "column": at.column}}
+
+
+@dataclass(frozen=True)
+class Explanation:
+    name: str
+    partition_by: tuple[str, ...]
+    edges: tuple[EdgeExplanation, ...]
+    layout: Layout
+    merge_strategy: str
+    volatile: str | None
+
+    def to_json(self) -> Json:
+        return vars(self) | {"edges": [edge.to_json() for edge in self.edges], "layout": vars(self.layout)}
+
+
+def explain(context: Context, name: str) -> Explanation:
+    blueprint = sketch(context, [name])[name]
+    model = blueprint.model
+    edges = [
+        _explain_edge(model, read, edge, tuple(column.name for column in blueprint.probe(read).columns))
+        for read, edge in blueprint.edges.items()
+    ]
+    if model.query.reads_today:
+        today = _explain_edge(model, "current_date", blueprint.clock_edge, ())
+        edges.append(replace(today, kind="filter") if today.kind == "keyed" else today)
+    return Explanation(
+        name=name,
+        partition_by=tuple(text.value for text in model.declared.partition_by),
+        edges=tuple(edges),
+        layout=context.dialect.layout(blueprint.keys) if model.keys else Layout("", "the model has no partition_by"),
+        merge_strategy=model.declared.merge.strategy if model.declared.merge else "replace",
+        volatile=blueprint.volatile,
+    )
+
+
+def _explain_edge(model: Model, name: str, edge: Edge, columns: tuple[str, ...]) -> EdgeExplanation:
+    reaches = [edge.reach, *(carrier.reach for carrier in edge.carriers)]
+    ends = (
+        (min(each.low for each in reaches), max(each.high for each in reaches))
+        if edge.carriers
+        else (edge.reach.low, edge.reach.high)
+    )
+    low, high = (None if isinf(days) else int(days) for days in ends)
+    return EdgeExplanation(
+        input=name,
+        kind=edge.kind,
+        keys=tuple(key.sql if key else None for key in edge.keys),
+        why=edge.why,
+        columns=columns,
+        reach=(low, high) if any(ends) else None,
+        join_keys=tuple(sql for sql, _ in edge.join_keys),
+        position=_find(model, edge.cause.sql) if edge.cause and edge.cause.sql else None,
+        suggestion=edge.cause.advice if edge.cause else None,
+    )
+
+
+def _find(model: Model, sql: str) -> Position | None:
+    """SQL that was printed from its tree, in the user's own text: by as many of its first words as match."""
+    words = [word for word in re.findall(r"\w+", sql) if word.lower() not in ("as", "a", "an", "the")][:12]
+    for count in range(len(words), 0, -1):
+        pattern = r"\W+(?:(?:as|a|an|the|ref|outer)\W+)*".join(words[:count])
+        if match := re.search(rf"(?<!\w){pattern}(?!\w)", model.text.value, re.IGNORECASE):
+            return model.text.position(match.start())
+    return None

@@ -1,0 +1,107 @@
+"""Puts a table expression in place of each name in a statement."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+from uuid import uuid4
+
+from strata_adapters.commands.query.results import Read
+from strata_adapters.commands.query.statement import Statement
+from strata_adapters.errors import ModelError, ProjectError, did_you_mean
+from strata_adapters.execution.context import Context
+from strata_adapters.language.declarations import locate
+from strata_adapters.project.graph import Source
+from strata_adapters.warehouse import Warehouse
+
+if TYPE_CHECKING:
+    from strata_adapters.catalog.lake import Lake
+
+
+@dataclass(frozen=True)
+class Resolved:
+    """`unknown` is what to say if `engine` refuses the SQL: one of its names was not found."""
+
+    engine: Warehouse
+    sql: str
+    reads: tuple[Read, ...]
+    unknown: ProjectError | None = None
+
+
+def on_warehouse(statement: Statement, context: Context, declared: Iterable[str]) -> Resolved:
+    warehouse, dialect = context.warehouse, context.dialect
+    built = warehouse.tables(list(statement.models.values())) if statement.models else {}
+    tables: list[str] = []
+    reads: dict[str, Read] = {}
+    unknown = None
+    for name, reference in zip(statement.slots, statement.query.references, strict=True):
+        if relation := statement.models.get(name):
+            if relation not in built:
+                raise _not_built(name, statement)
+            tables.append(dialect.relation(relation))
+            reads[name] = Read(name, "model", str(relation))
+            continue
+        source = statement.sources[name]
+        if source.relation is None or source.declared:
+            tables.append(context.input(name).table())
+            reads[name] = _source_read(source)
+        elif info := context.tables.get(source.relation):
+            tables.append(dialect.relation(source.relation))
+            reads[name] = Read(source.relation.name, "view" if info.is_view else "table", str(source.relation))
+        else:
+            # The warehouse may know it all the same, as one of its system tables.
+            tables.append(".".join(map(dialect.quote, reference.stored)))
+            reads[name] = Read(source.relation.name, "table", ".".join(reference.stored))
+            unknown = unknown or ProjectError(
+                f"'{source.relation.name}' is not a model or a source, and there is no table {source.relation}",
+                hint=did_you_mean(source.relation.name, declared) or "Check the name, and the warehouse.",
+                position=locate(statement.text, source.relation.name),
+            )
+    return Resolved(warehouse, context.fill(statement.query, tables), tuple(reads.values()), unknown)
+
+
+def on_lake(statement: Statement, context: Context, lake: Lake, models: Iterable[str]) -> Resolved:
+    """Names go through the door. Files are no objects of the lake, so they are put in afterwards."""
+    from strata_adapters.catalog.objects import NotFound
+
+    quote = context.dialect.quote
+    tables: list[str] = []
+    files: dict[str, Source] = {}
+    for name in statement.slots:
+        if relation := statement.models.get(name) or statement.sources[name].relation:
+            tables.append(".".join(map(quote, relation.parts)))
+        else:
+            mark = f"'{uuid4().hex}'"
+            files[mark] = statement.sources[name]
+            tables.append(f"(SELECT {mark})")
+    try:
+        planned = lake.plan_query(context.fill(statement.query, tables))
+    except NotFound:
+        there = context.warehouse.tables(list(statement.models.values()))
+        if missing := next((name for name, relation in statement.models.items() if relation not in there), None):
+            raise _not_built(missing, statement) from None
+        raise
+    sql = planned.sql
+    for mark, source in files.items():
+        sql = sql.replace(mark, f"* FROM {context.input(source.name).table()} AS strata_f")
+    built = {_folded((*lake.address.home, name)) for name in models}
+    reads = []
+    for each in planned.reads:
+        kind = "model" if _folded(each.entry.path) in built else each.entry.kind
+        reads.append(Read(each.entry.name, kind, each.entry.coordinate, each))
+    return Resolved(lake.store.engine, sql, (*reads, *map(_source_read, files.values())))
+
+
+def _folded(path: Iterable[str]) -> tuple[str, ...]:
+    return tuple(part.lower() for part in path)
+
+
+def _source_read(source: Source) -> Read:
+    coordinate = str(source.relation) if source.relation else None
+    return Read(source.name, "source" if source.declared else "files", coordinate)
+
+
+def _not_built(name: str, statement: Statement) -> ModelError:
+    hint = f"Build it: strata run --select +{name}"
+    return ModelError(f"the model {name} has not been built", hint=hint, position=locate(statement.text, name))

@@ -1,0 +1,48 @@
+"""Works out models' columns from their SQL alone, so that a project can be explained before it is built."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from strata_adapters.changes.bound_model import Blueprint
+from strata_adapters.changes.inputs import Input
+from strata_adapters.execution.assessment import MODEL_ERRORS, Assessor
+from strata_adapters.execution.context import Context
+from strata_adapters.tables import Column
+from strata_adapters.warehouse import Warehouse
+
+
+class _Sketched(Input):
+    """Stands in for a model's table: the columns that its SQL gives, and no data."""
+
+    version = None
+
+    def __init__(self, warehouse: Warehouse, columns: tuple[Column, ...]) -> None:
+        super().__init__(warehouse)
+        self._columns = columns
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return self._columns
+
+    def table(self, segments: Collection[str] | None = None) -> str:
+        dialect = self._warehouse.dialect
+        nulls = (f"{dialect.cast('NULL', column.type)} AS {dialect.quote(column.name)}" for column in self._columns)
+        return f"(SELECT {', '.join(nulls)})"
+
+    def moved(self) -> bool:
+        return False
+
+
+def sketch(context: Context, names: Sequence[str]) -> dict[str, Blueprint]:
+    """A blueprint for each of these models and of their ancestors. Raises ModelError for one whose SQL fails."""
+    blueprints = {}
+    needed = context.graph.ancestors(names)
+    for model in (model for model in context.graph.models.values() if model.name in needed):
+        try:
+            blueprints[model.name] = Blueprint(context, model)
+            if not model.handed:
+                context.assume(model.name, _Sketched(context.warehouse, blueprints[model.name].columns))
+        except MODEL_ERRORS as error:
+            raise Assessor(context).explain_failure(model, error) from None
+    return blueprints

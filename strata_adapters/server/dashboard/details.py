@@ -1,0 +1,57 @@
+"""What the dashboard shows of one model: its SQL, its history and its partitions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import closing
+from textwrap import dedent
+
+from strata_adapters.execution.context import Context
+from strata_adapters.execution.results import Json
+from strata_adapters.monitoring.history import ModelHistory
+from strata_adapters.project.cache import Cache
+from strata_adapters.project.graph import Model
+from strata_adapters.redaction import redact
+from strata_adapters.server.dashboard.calendars import arrange
+from strata_adapters.server.dashboard.snapshot import Sight, Snapshot
+
+RECORDS_SHOWN = 60
+
+
+def details(model: Model, past: ModelHistory | None, partitions: Json | None, sight: Sight) -> Json:
+    name, recorded = model.name, past.to_json() if past else {"runs": [], "spans": []}
+    runs = [
+        {field: run[field] for field in ("at", "action", "seconds", "rows", "partitions")}
+        | {"reasons": sight.reasons(name, run["reasons"]), "error": sight.words(name, run["error"])}
+        for run in recorded["runs"]
+    ]
+    return {
+        "sql": redact(_as_written(model)) if name in sight.whole else None,
+        "keys": list(map(redact, model.keys)),
+        "partitions": partitions,
+        "runs": runs,
+        "spans": recorded["spans"],
+    }
+
+
+def read_partitions(snapshot: Snapshot, names: Sequence[str]) -> dict[str, Json]:
+    """Of those that are partitioned and built. It is connected only meanwhile."""
+    site, graph, found = snapshot.site, snapshot.graph, {}
+    keyed = [name for name in names if graph.models[name].keys]
+    if not keyed:
+        return {}
+    with (
+        site._connect(read_only=True) as warehouse,
+        closing(Context(warehouse, graph, site._policy(snapshot.at), Cache(None), keyed, writes=False)) as context,
+    ):
+        for model in (graph.models[name] for name in keyed):
+            if model.relation in context.tables and (ledger := context.ledger(model)):
+                found[model.name] = arrange(model.keys, ledger.partitions, context.receipts[model.name].version)
+    return found
+
+
+def _as_written(model: Model) -> str:
+    if not model.declared.sql:
+        return f"from {model.text.value}"
+    # The text starts at its first word, so its first line has lost the indent that the others keep.
+    return dedent(" " * (model.text.position().column - 1) + model.text.value).strip()

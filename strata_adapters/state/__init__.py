@@ -1,0 +1,1 @@
+"""Where receipts are kept, behind one interface for SQL warehouses and lakes."""
