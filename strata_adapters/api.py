@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from strata_adapters.changes.inventory import resolved
 from strata_adapters.commands import status as inspection
-from strata_adapters.commands.site import Connector, Names, PathLike, Site, listed, named_warehouse
+from strata_adapters.commands.configured import ConfiguredWarehouse, Connector, Names, PathLike, listed, named_warehouse
 from strata_adapters.dialect import Dialect
 from strata_adapters.errors import ProjectError
 from strata_adapters.execution import runner
@@ -55,9 +55,9 @@ def load_project(
     )
 
 
-def load_site(
+def load_project_or_warehouse(
     path: PathLike | None, warehouse: str | None, target: str | None, variables: Mapping[str, object]
-) -> Site:
+) -> ConfiguredWarehouse:
     """The project at `path`; with none given, that of the current folder if it is one, and else just a warehouse."""
     here = Path()
     if path is None:
@@ -66,11 +66,11 @@ def load_site(
             (here / CONFIG_FILE).exists() or any(here.glob(f"?*{SUFFIX}")) or not named_warehouse(warehouse, target)
         )
         if not likely or not _holds_project(here):
-            return Site(here, warehouse, target, variables)
+            return ConfiguredWarehouse(here, warehouse, target, variables)
     return Project(Path(path or here), warehouse, target, variables)
 
 
-class Project(Site):
+class Project(ConfiguredWarehouse):
     """A project's files as they were when loaded. Each method connects, does its work, and disconnects."""
 
     def __init__(

@@ -12,15 +12,15 @@ from pathlib import Path
 from types import EllipsisType
 from typing import IO, Any, Self
 
-from strata_adapters.catalog import arranging, creating, importing, legacy, lineage, snapshots, volumes
-from strata_adapters.catalog.access import Access
-from strata_adapters.catalog.address import Address
-from strata_adapters.catalog.describing import describe, plan_query
-from strata_adapters.catalog.door import Door
+from strata_adapters.catalog.access import volumes
+from strata_adapters.catalog.access.describing import describe, plan_query
+from strata_adapters.catalog.access.labelling import Delivery, labelled
+from strata_adapters.catalog.access.managing import Access
+from strata_adapters.catalog.access.opening import DEFAULT_INDEX, scope_for
 from strata_adapters.catalog.index.database import Database
-from strata_adapters.catalog.labelling import Delivery, labelled
-from strata_adapters.catalog.names import check_comment, check_name, check_tier, name_key, split_coordinate
-from strata_adapters.catalog.objects import (
+from strata_adapters.catalog.objects.address import Address
+from strata_adapters.catalog.objects.names import check_comment, check_name, check_tier, name_key, split_coordinate
+from strata_adapters.catalog.objects.vocabulary import (
     Description,
     Entry,
     History,
@@ -30,8 +30,9 @@ from strata_adapters.catalog.objects import (
     Settled,
     Written,
 )
-from strata_adapters.catalog.opening import DEFAULT_INDEX, scope_for
-from strata_adapters.catalog.writing import Request
+from strata_adapters.catalog.writes import arranging, creating, importing, legacy, lineage, snapshots
+from strata_adapters.catalog.writes.door import Door
+from strata_adapters.catalog.writes.writing import Request
 from strata_adapters.errors import StrataError
 from strata_adapters.provenance import Labels, read_provenance
 from strata_adapters.receipts import digest

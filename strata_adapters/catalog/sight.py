@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import TYPE_CHECKING
 
-from strata_adapters.catalog.gate import Gate
+from strata_adapters.catalog.access.gate import Gate
 from strata_adapters.execution.results import ModelStatus
 from strata_adapters.project.graph import Graph
 from strata_adapters.tables import Relation

@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from strata_adapters.cli.arguments import parse_arguments
+from strata_adapters.cli.catalog_arguments import parse_catalog_arguments
 from strata_adapters.errors import StrataError
 from strata_adapters.redaction import redact
 
@@ -43,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             from strata_adapters.cli.dbt_commands import run_dbt_command
 
             return run_dbt_command(words[1:])
-        arguments = parse_arguments(words)
+        arguments = parse_catalog_arguments(words[1:]) if words[:1] == ["catalog"] else parse_arguments(words)
         arguments.alone = argv is None
         as_json = arguments.json or (arguments.command == "query" and arguments.format == "json")
         from strata_adapters.cli.commands import COMMANDS

@@ -13,7 +13,7 @@ from strata_adapters.report.catalog_text import said
 from strata_adapters.report.text import Line
 
 if TYPE_CHECKING:
-    from strata_adapters.catalog.access import Access
+    from strata_adapters.catalog.access.managing import Access
 
 Output = tuple[dict[str, Any], Iterable[Line]]
 

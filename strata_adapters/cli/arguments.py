@@ -93,10 +93,6 @@ class Parser(argparse.ArgumentParser):
 
 
 def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
-    if words and words[0] == "catalog":
-        from strata_adapters.cli.catalog_arguments import parse_catalog_arguments
-
-        return parse_catalog_arguments(words[1:])
     if words and words[0] in _COMMANDS:
         command = Parser(prog=f"strata {words[0]}", description=_COMMANDS[words[0]][0], allow_abbrev=False)
         _add_arguments(command, words[0])

@@ -18,7 +18,7 @@ from typing import IO, TYPE_CHECKING, Any
 from strata_adapters.cli.access_commands import ACCESS_VERBS, Output
 from strata_adapters.cli.output import print_report
 from strata_adapters.cli.query_command import read_sql
-from strata_adapters.commands.site import site_at
+from strata_adapters.commands.configured import load_warehouse
 from strata_adapters.errors import ModelError, ProjectError
 from strata_adapters.language.freshness import parse_duration
 from strata_adapters.project.text_files import read_text
@@ -33,14 +33,14 @@ _COLUMN = re.compile(r"([^:]+):(.+)")
 
 
 def run_catalog_command(verb: str, arguments: Namespace) -> int:
-    site = site_at(arguments.project, arguments.warehouse, arguments.target)
+    configured = load_warehouse(arguments.project, arguments.warehouse, arguments.target)
     only_looks = verb in ("ls", "show", "get") or getattr(arguments, "dry_run", False)
     only_looks |= verb == "migrate" and not arguments.apply
     if verb in ACCESS_VERBS:
-        with site.access() as access:
+        with configured.access() as access:
             document, text = ACCESS_VERBS[verb](access, arguments)
     else:
-        with site.lake(read_only=only_looks, frugal=verb == "import") as lake:
+        with configured.lake(read_only=only_looks, frugal=verb == "import") as lake:
             document, text = _VERBS[verb](lake, arguments)
     print_report(arguments, {"ok": True, **document}, text)
     return 0

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from strata_adapters.cli.output import print_report
-from strata_adapters.commands.site import Site, site_at
+from strata_adapters.commands.configured import ConfiguredWarehouse, load_warehouse
 from strata_adapters.errors import ProjectError, did_you_mean
 from strata_adapters.monitoring.history import History, RunRecord
 from strata_adapters.report import catalog_json, catalog_text
@@ -18,30 +18,30 @@ from strata_adapters.tables import Relation
 
 
 def run_history_command(arguments: Namespace) -> int:
-    site, name = site_at(arguments.project, arguments.warehouse, arguments.target), arguments.name
-    history = _as_seen(site, site.history(name, last=arguments.last, now=arguments.now))
+    configured, name = load_warehouse(arguments.project, arguments.warehouse, arguments.target), arguments.name
+    history = _as_seen(configured, configured.history(name, last=arguments.last, now=arguments.now))
     document: dict[str, Any] = {"ok": True, **history.to_json()}
     lines = [line for model in history.models for line in model_lines(model)] if name else list(overview_lines(history))
-    if name and site.is_lake:
-        lines += _snapshots(site, name, document, known=bool(history.models))
+    if name and configured.is_lake:
+        lines += _snapshots(configured, name, document, known=bool(history.models))
     elif name and not history.models:
-        names = [model.name for model in site.history(last=1).models]
+        names = [model.name for model in configured.history(last=1).models]
         hint = did_you_mean(name, names) or "`strata history` lists the models that have run on this warehouse."
         raise ProjectError(f"there is no history of a model named '{name}'", hint=hint)
     print_report(arguments, document, lines)
     return 0
 
 
-def _as_seen(site: Site, history: History) -> History:
+def _as_seen(configured: ConfiguredWarehouse, history: History) -> History:
     """The project is not read here, so a principal gets words only if nothing in the workspace is hidden."""
-    if "STRATA_TOKEN" not in os.environ or not site.is_lake:
+    if "STRATA_TOKEN" not in os.environ or not configured.is_lake:
         return history
     from strata_adapters.catalog.sight import WITHHELD, browsing
 
     def wordless(run: RunRecord) -> RunRecord:
         return replace(run, error=run.error and WITHHELD, reasons=[each | {"detail": WITHHELD} for each in run.reasons])
 
-    with site.lake(read_only=True) as lake:
+    with configured.lake(read_only=True) as lake:
         if lake.door.may("browse", lake.door.workspace):
             return history
         browses = browsing(lake.door, lake)
@@ -49,10 +49,10 @@ def _as_seen(site: Site, history: History) -> History:
     return History(tuple(replace(model, runs=tuple(map(wordless, model.runs))) for model in models), ())
 
 
-def _snapshots(site: Site, name: str, document: dict[str, Any], known: bool) -> list[Line]:
-    from strata_adapters.catalog.objects import NotFound, coordinate
+def _snapshots(configured: ConfiguredWarehouse, name: str, document: dict[str, Any], known: bool) -> list[Line]:
+    from strata_adapters.catalog.objects.vocabulary import NotFound, coordinate
 
-    with site.lake(read_only=True) as lake:
+    with configured.lake(read_only=True) as lake:
         try:
             found = lake.history(coordinate([name]) if known else name)
         except NotFound:

@@ -11,7 +11,7 @@ from itertools import islice
 from shutil import copyfileobj
 from tempfile import SpooledTemporaryFile, TemporaryFile
 
-from strata_adapters.api import load_site
+from strata_adapters.api import load_project_or_warehouse
 from strata_adapters.cli.arguments import parse_variables
 from strata_adapters.commands.query.results import QueryResult
 from strata_adapters.errors import ProjectError
@@ -30,8 +30,12 @@ def run_query_command(arguments: Namespace) -> int:
     if form == "xlsx" and sys.stdout.isatty():
         raise ProjectError("a workbook cannot be shown in a terminal", hint="Send it to a file: > result.xlsx")
     sql = read_sql(arguments.sql)
-    site = load_site(arguments.project, arguments.warehouse, arguments.target, parse_variables(arguments.var))
-    with site.query(sql, require_fresh=arguments.require_fresh, refresh=arguments.refresh, now=arguments.now) as result:
+    configured = load_project_or_warehouse(
+        arguments.project, arguments.warehouse, arguments.target, parse_variables(arguments.var)
+    )
+    with configured.query(
+        sql, require_fresh=arguments.require_fresh, refresh=arguments.refresh, now=arguments.now
+    ) as result:
         for warning in result.warnings:
             print(printable(f"warning: {warning}"), file=sys.stderr, flush=True)
         if form == "xlsx":

@@ -15,7 +15,7 @@ from strata_adapters.project.plugins import resolve_url
 from strata_adapters.warehouse import Settings, Warehouse
 
 if TYPE_CHECKING:
-    from strata_adapters.catalog.access import Access
+    from strata_adapters.catalog.access.managing import Access
     from strata_adapters.catalog.lake import Lake
     from strata_adapters.store import TableStore
 
@@ -56,8 +56,8 @@ def open_access(url: str, folder: Path, project: Path) -> Iterator[Access]:
             yield lake.access
         return
     require_catalog_extra()
-    from strata_adapters.catalog.address import index_from_environment, token_from_environment
-    from strata_adapters.catalog.opening import open_keys
+    from strata_adapters.catalog.access.opening import open_keys
+    from strata_adapters.catalog.objects.address import index_from_environment, token_from_environment
 
     with open_keys(index_from_environment(), project) as keys:
         yield keys.access(token_from_environment())
@@ -74,8 +74,8 @@ def is_lake(url: str) -> bool:
 
 
 def _lake(kind: type[TableStore], settings: Settings, frugal: bool) -> Lake:
-    from strata_adapters.catalog.address import parse_address
     from strata_adapters.catalog.lake import Lake
+    from strata_adapters.catalog.objects.address import parse_address
 
     address = parse_address(settings.url)
     return Lake(kind(replace(settings, url=address.store_url), frugal=frugal), address)

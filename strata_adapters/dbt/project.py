@@ -21,7 +21,7 @@ from strata_adapters.execution.context import Context
 from strata_adapters.execution.results import Json, ModelResult, ModelStatus, Report
 from strata_adapters.execution.runner import Listener
 from strata_adapters.lineage import announced
-from strata_adapters.monitoring.monitor import Monitor, ReportT, site_key
+from strata_adapters.monitoring.monitor import Monitor, ReportT, warehouse_id_of
 from strata_adapters.planning.policy import Instant, Policy, make_policy
 from strata_adapters.planning.reasons import Action
 from strata_adapters.project.cache import Cache
@@ -111,8 +111,8 @@ class DbtProject:
 
     def _monitor(self) -> Monitor:
         folder, url = self._settings.folder, _from_profile(self._settings)[1].url
-        site = site_key(url, Path.cwd(), folder)
-        return Monitor(folder, site, self._settings.target, load_config(folder).monitoring, self._names)
+        warehouse_id = warehouse_id_of(url, Path.cwd(), folder)
+        return Monitor(folder, warehouse_id, self._settings.target, load_config(folder).monitoring, self._names)
 
     def _policy(self, request: Request, timezone: str | None = None) -> Policy:
         timezone = timezone or _from_profile(self._settings)[1].timezone

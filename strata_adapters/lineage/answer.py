@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from strata_adapters.errors import ProjectError, did_you_mean
 from strata_adapters.lineage.declared import Declared
 from strata_adapters.lineage.graph import HIDDEN, LineageGraph
-from strata_adapters.lineage.places import MISSING, Place, WarehousePlace
+from strata_adapters.lineage.tables import MISSING, Tables, WarehouseTables
 from strata_adapters.lineage.walking import walk
 from strata_adapters.project.graph import Graph
 from strata_adapters.warehouse import Warehouse
@@ -53,20 +53,20 @@ def answer(
         raise ProjectError("that is no direction", hint=f"Choose one of: {', '.join(DIRECTIONS)}.")
     graph, lake = LineageGraph(), _lake_of(warehouse)
     with ExitStack() as cleanup:
-        place: Place = WarehousePlace(graph, warehouse)
+        tables: Tables = WarehouseTables(graph, warehouse)
         if lake:
-            from strata_adapters.lineage.lake_place import LakePlace
+            from strata_adapters.lineage.lake_tables import LakeTables
 
             cleanup.enter_context(lake.door.request("lineage", name[:_LONGEST_NAME], writes=False))
-            place = LakePlace(graph, lake.door)
+            tables = LakeTables(graph, lake.door)
         if project:
             sees_all = not lake or lake.door.may("browse", lake.door.workspace)
-            Declared(place, warehouse, project, kinds, cleanup).fill(sees_all=sees_all)
+            Declared(tables, warehouse, project, kinds, cleanup).fill(sees_all=sees_all)
         else:
-            place.fill(())
-        if read := [key for key in graph.nodes if key in place.read_by_hidden and key != HIDDEN]:
+            tables.fill(())
+        if read := [key for key in graph.nodes if key in tables.read_by_hidden and key != HIDDEN]:
             graph.nodes[graph.hidden()].inputs, graph.nodes[HIDDEN].settled = tuple(read), True
-        return walk(graph, _find(graph, place, name), column, direction)
+        return walk(graph, _find(graph, tables, name), column, direction)
 
 
 def _lake_of(warehouse: Warehouse) -> Lake | None:
@@ -74,12 +74,12 @@ def _lake_of(warehouse: Warehouse) -> Lake | None:
     return getattr(warehouse, "lake", None)
 
 
-def _find(graph: LineageGraph, place: Place, name: str) -> str:
+def _find(graph: LineageGraph, tables: Tables, name: str) -> str:
     declared = {each.lower(): key for each, key in graph.declared.items()}
-    if key := graph.declared.get(name) or declared.get(name.lower()) or place.find(name):
+    if key := graph.declared.get(name) or declared.get(name.lower()) or tables.find(name):
         return key
     names = [node.name for node in graph.nodes.values() if node.kind not in (MISSING, "hidden", "file")]
     choices = [*graph.declared, *names, *(each.rpartition(".")[2] for each in names)]
     guess = did_you_mean(name[:_LONGEST_NAME], [each for each in choices if each.lower() != name.lower()])
     hint = guess or "Name a model, a source, a table or a view; --project and --warehouse say where to look."
-    raise place.not_found(f"there is no model, source, table or view '{name[:_LONGEST_NAME]}'", hint)
+    raise tables.not_found(f"there is no model, source, table or view '{name[:_LONGEST_NAME]}'", hint)

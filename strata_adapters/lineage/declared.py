@@ -10,7 +10,7 @@ from functools import cached_property, partial
 from strata_adapters.errors import ModelError, WarehouseError
 from strata_adapters.execution.context import Context
 from strata_adapters.lineage.graph import HIDDEN, Node
-from strata_adapters.lineage.places import MISSING, Place
+from strata_adapters.lineage.tables import MISSING, Tables
 from strata_adapters.planning.policy import make_policy
 from strata_adapters.project.cache import Cache
 from strata_adapters.project.graph import Graph, Model, Source
@@ -24,10 +24,10 @@ class Declared:
     """`kinds` names what a dbt project's nodes are. `cleanup` closes what reading files' columns opens."""
 
     def __init__(
-        self, place: Place, warehouse: Warehouse, project: Graph, kinds: Mapping[str, str], cleanup: ExitStack
+        self, tables: Tables, warehouse: Warehouse, project: Graph, kinds: Mapping[str, str], cleanup: ExitStack
     ) -> None:
-        self._place = place
-        self._graph = place.graph
+        self._tables = tables
+        self._graph = tables.graph
         self._warehouse = warehouse
         self._project = project
         self._kinds = kinds
@@ -38,8 +38,8 @@ class Declared:
         """Files have no grants, so they show to those who see a model that reads them."""
         models = [model for model in self._project.models.values() if self._kinds.get(model.name) != "test"]
         sources = self._project.sources.values()
-        self._place.fill([*(m.relation for m in models), *(s.relation for s in sources if s.relation)])
-        self._keys = {model.name: self._place.key(model.relation) for model in models}
+        self._tables.fill([*(m.relation for m in models), *(s.relation for s in sources if s.relation)])
+        self._keys = {model.name: self._tables.key(model.relation) for model in models}
         shown = {name for model in models if self._keys[model.name] != HIDDEN for name in model.reads}
         for source in sources:
             if source.relation or sees_all or source.name in shown:
@@ -49,7 +49,7 @@ class Declared:
         self._graph.declared = {name: key for name, key in self._keys.items() if key != HIDDEN}
 
     def _source(self, source: Source) -> str:
-        key = self._place.key(source.relation) if source.relation else self._place.file(source.patterns)
+        key = self._tables.key(source.relation) if source.relation else self._tables.file(source.patterns)
         if key == HIDDEN:
             return key
         node = self._graph.nodes[key]
@@ -67,7 +67,7 @@ class Declared:
     def _model(self, model: Model) -> None:
         key, inputs = self._keys[model.name], [self._keys[name] for name in model.reads if name in self._keys]
         if key == HIDDEN:
-            self._place.read_by_hidden.update(inputs)
+            self._tables.read_by_hidden.update(inputs)
             return
         built = self._graph.nodes[key]
         node = Node(key, model.name, self._kinds.get(model.name, "model"), built.table, tuple(dict.fromkeys(inputs)))

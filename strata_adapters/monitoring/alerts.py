@@ -30,9 +30,9 @@ _LONGEST_DETAIL = 1500
 
 
 def queue_changes(
-    db: Connection, site: str, project: str, alert: Alert, seen: Sequence[Observation], at: datetime
+    db: Connection, warehouse_id: str, project: str, alert: Alert, seen: Sequence[Observation], at: datetime
 ) -> None:
-    own = (site, alert.key)
+    own = (warehouse_id, alert.key)
     told = dict(db.execute("SELECT model, state FROM alerted WHERE site = ? AND alert = ?", own).fetchall())
     for each in seen:
         before = told.get(each.model)
@@ -54,11 +54,11 @@ def queue_changes(
             db.execute("INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?, 0)", (*own, time.time(), body))
 
 
-def deliver_queued(file: Path, site: str, alert: Alert, folder: Path) -> None:
+def deliver_queued(file: Path, warehouse_id: str, alert: Alert, folder: Path) -> None:
     """In order, and so no further than the first that fails."""
     from strata_adapters.monitoring.delivery import send
 
-    while claimed := _claim_next(file, site, alert):
+    while claimed := _claim_next(file, warehouse_id, alert):
         number, body = claimed
         failure: StrataError | None = StrataError("it was interrupted")
         try:
@@ -80,14 +80,14 @@ def deliver_queued(file: Path, site: str, alert: Alert, folder: Path) -> None:
             return
 
 
-def _claim_next(file: Path, site: str, alert: Alert) -> tuple[int, str] | None:
+def _claim_next(file: Path, warehouse_id: str, alert: Alert) -> tuple[int, str] | None:
     """Of two commands at once, only one sends."""
     now = time.time()
     with open_history(file, writes=True) as db:
         if dropped := db.execute("DELETE FROM outbox WHERE recorded < ?", (now - _GIVE_UP_SECONDS,)).rowcount:
             log.warning("warning: gave up on %d alerts that could not be delivered for a day", dropped)
         first = "SELECT * FROM outbox WHERE site = ? AND alert = ? ORDER BY id LIMIT 1"
-        row = db.execute(first, (site, alert.key)).fetchone()
+        row = db.execute(first, (warehouse_id, alert.key)).fetchone()
         if row is None or row["claimed_until"] > now:
             return None
         db.execute("UPDATE outbox SET claimed_until = ? WHERE id = ?", (now + _CLAIM_SECONDS, row["id"]))

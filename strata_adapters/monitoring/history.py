@@ -79,29 +79,31 @@ class History:
         return {"models": [each.to_json() for each in self.models], "commands": list(map(_plain, self.commands))}
 
 
-def read_history(db: Connection, site: str, names: Collection[str] | None, last: int, now: datetime) -> History:
+def read_history(db: Connection, warehouse_id: str, names: Collection[str] | None, last: int, now: datetime) -> History:
     """The `last` runs and spans of these models, or of all. The share is over all that is kept, until `now`."""
     wanted = None if names is None else {name.lower() for name in names}
     models = []
-    for latest in db.execute("SELECT * FROM latest WHERE site = ? ORDER BY model", (site,)).fetchall():
+    for latest in db.execute("SELECT * FROM latest WHERE site = ? ORDER BY model", (warehouse_id,)).fetchall():
         if wanted is None or latest["model"].lower() in wanted:
-            own = (site, latest["model"])
+            own = (warehouse_id, latest["model"])
             runs = db.execute("SELECT * FROM runs WHERE site = ? AND model = ? ORDER BY id DESC LIMIT ?", (*own, last))
             spans = db.execute("SELECT * FROM spans WHERE site = ? AND model = ? ORDER BY id", own).fetchall()
             now_and_then = (latest["model"], latest["state"], _moment(latest["at"]), latest["age"], latest["threshold"])
             share = _share_within(spans, max(now.timestamp(), latest["at"]))
             records = tuple(map(_run, reversed(runs.fetchall())))
             models.append(ModelHistory(*now_and_then, share, records, tuple(map(_span, spans[-last:]))))
-    commands = db.execute("SELECT * FROM commands WHERE site = ? ORDER BY id DESC LIMIT ?", (site, last)).fetchall()
+    commands = db.execute(
+        "SELECT * FROM commands WHERE site = ? ORDER BY id DESC LIMIT ?", (warehouse_id, last)
+    ).fetchall()
     return History(tuple(models), tuple(map(_command, reversed(commands))))
 
 
-def last_builds(db: Connection, site: str) -> Iterator[tuple[Row, Row | None]]:
+def last_builds(db: Connection, warehouse_id: str) -> Iterator[tuple[Row, Row | None]]:
     """Each model's latest state, with the last run that wrote to it."""
     newest = "SELECT max(id) FROM runs WHERE site = ? AND action IN ('built', 'refreshed') GROUP BY model"
     built: dict[str, Row | None] = defaultdict(lambda: None)
-    built |= {row["model"]: row for row in db.execute(f"SELECT * FROM runs WHERE id IN ({newest})", (site,))}
-    for latest in db.execute("SELECT * FROM latest WHERE site = ? ORDER BY model", (site,)).fetchall():
+    built |= {row["model"]: row for row in db.execute(f"SELECT * FROM runs WHERE id IN ({newest})", (warehouse_id,))}
+    for latest in db.execute("SELECT * FROM latest WHERE site = ? ORDER BY model", (warehouse_id,)).fetchall():
         yield latest, built[latest["model"]]
 
 

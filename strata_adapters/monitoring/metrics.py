@@ -23,9 +23,9 @@ _GAUGES = {
 }
 
 
-def metrics_text(db: Connection, site: str, project: str, names: Collection[str], now: datetime) -> str:
+def metrics_text(db: Connection, warehouse_id: str, project: str, names: Collection[str], now: datetime) -> str:
     samples: dict[str, list[str]] = defaultdict(list)
-    for latest, built in last_builds(db, site):
+    for latest, built in last_builds(db, warehouse_id):
         if latest["model"] not in names:
             continue
         labels = f'project="{_escaped(project)}",model="{_escaped(latest["model"])}"'

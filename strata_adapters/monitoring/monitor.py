@@ -31,7 +31,7 @@ log = logging.getLogger("strata")
 ReportT = TypeVar("ReportT", bound=Report[ModelResult] | Report[ModelStatus])
 
 
-def site_key(url: str, folder: Path, project: Path) -> str:
+def warehouse_id_of(url: str, folder: Path, project: Path) -> str:
     """The same for every spelling of a local path, after the project has moved, and after a password has changed."""
     _, scheme, place = url.partition("://") if "://" in url else ("", "", url)
     if not scheme or place.startswith((".", "/")):
@@ -45,7 +45,7 @@ class Monitor:
     """`models` are the project's now: the history may know others."""
 
     folder: Path
-    site: str
+    warehouse_id: str
     target: str | None
     settings: MonitoringSettings
     models: Collection[str]
@@ -68,13 +68,13 @@ class Monitor:
         from strata_adapters.monitoring.history import read_history
 
         with open_history(self._file, writes=False) as db:
-            return read_history(db, self.site, names, last, now)
+            return read_history(db, self.warehouse_id, names, last, now)
 
     def metrics(self, now: datetime) -> str:
         from strata_adapters.monitoring.metrics import metrics_text
 
         with open_history(self._file, writes=False) as db:
-            return metrics_text(db, self.site, self.folder.name, set(self.models), now)
+            return metrics_text(db, self.warehouse_id, self.folder.name, set(self.models), now)
 
     def write_metrics(self, file: Path, now: datetime) -> None:
         """All at once, since a collector may read the file at any moment."""
@@ -96,15 +96,15 @@ class Monitor:
         alerts = [each for each in self.settings.alerts if not each.targets or self.target in each.targets]
         with _only_warning():
             with open_history(self._file, writes=True) as db:
-                seen = Recorder(db, self.site, self.settings).record(command)
+                seen = Recorder(db, self.warehouse_id, self.settings).record(command)
                 if command.kind == "run":
                     seen.append(
                         Observation(WHOLE_RUN, FAILED if command.error else "fresh", command.error or "", Timing())
                     )
                 for alert in alerts:
-                    queue_changes(db, self.site, self.folder.name, alert, seen, command.at)
+                    queue_changes(db, self.warehouse_id, self.folder.name, alert, seen, command.at)
             for alert in alerts:
-                deliver_queued(self._file, self.site, alert, self.folder)
+                deliver_queued(self._file, self.warehouse_id, alert, self.folder)
         if self.settings.metrics_file:
             with _only_warning():
                 self.write_metrics(self.folder / self.settings.metrics_file, command.at)

@@ -35,9 +35,9 @@ class Command:
 
 
 class Recorder:
-    def __init__(self, connection: Connection, site: str, settings: MonitoringSettings) -> None:
+    def __init__(self, connection: Connection, warehouse_id: str, settings: MonitoringSettings) -> None:
         self._db = connection
-        self._site = site
+        self._warehouse_id = warehouse_id
         self._settings = settings
         self._recorded = time.time()
 
@@ -45,7 +45,9 @@ class Recorder:
         """Returns each model's state as the history now has it."""
         words = (each.action if isinstance(each, ModelResult) else each.state for each in command.entries)
         about = (command.kind, command.at.timestamp(), self._recorded, command.seconds, json.dumps(Counter(words)))
-        self._db.execute("INSERT INTO commands VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", (self._site, *about, command.error))
+        self._db.execute(
+            "INSERT INTO commands VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", (self._warehouse_id, *about, command.error)
+        )
         self._trim("commands", "kind", [command.kind])
         self._record_runs(command)
         observations = self._record_states(command) if command.tells_states else []
@@ -66,7 +68,7 @@ class Recorder:
                 result.to_json()["reasons"],
             )
             values = (
-                *(self._site, result.name, command.at.timestamp(), self._recorded, result.action.value),
+                *(self._warehouse_id, result.name, command.at.timestamp(), self._recorded, result.action.value),
                 *(result.seconds, result.rows, result.partitions_rebuilt, json.dumps(keys)),
                 *(json.dumps(reasons), result.error and _storable(without_rows(result.error))),
             )
@@ -75,7 +77,9 @@ class Recorder:
 
     def _record_states(self, command: Command) -> list[Observation]:
         """A span starts only when something differs from the last observation, so a check each minute costs nothing."""
-        before = {row["model"]: row for row in self._db.execute("SELECT * FROM latest WHERE site = ?", (self._site,))}
+        before = {
+            row["model"]: row for row in self._db.execute("SELECT * FROM latest WHERE site = ?", (self._warehouse_id,))
+        }
         at, observations, latest, spans = command.at.timestamp(), [], [], []
         for seen in map(observe, command.entries):
             old, timing = before.get(seen.model), seen.timing
@@ -95,7 +99,7 @@ class Recorder:
                     old["age"] if old["age"] is None else max(0, int(old["age"] + at - old["at"])),
                     old["threshold"],
                 )
-            row = (self._site, seen.model, at, self._recorded, seen.state, *promise)
+            row = (self._warehouse_id, seen.model, at, self._recorded, seen.state, *promise)
             if old is None or (old["state"], old["expired"], old["expires_at"]) != (seen.state, *promise):
                 spans.append(row)
             latest.append((*row, *ages))
@@ -109,7 +113,7 @@ class Recorder:
         own = f"FROM {table} WHERE site = :site AND {column} = :value"
         self._db.executemany(
             f"DELETE {own} AND id <= (SELECT id {own} ORDER BY id DESC LIMIT 1 OFFSET :most)",
-            ({"site": self._site, "value": value, "most": self._settings.max_records} for value in values),
+            ({"site": self._warehouse_id, "value": value, "most": self._settings.max_records} for value in values),
         )
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from airflow.sdk import DAG, BaseOperator, BaseSensorOperator
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
-from strata_adapters.commands.site import Names, PathLike, listed
+from strata_adapters.commands.configured import Names, PathLike, listed
 from strata_adapters.errors import ProjectError, StrataError, without_rows
 from strata_adapters.execution.results import Json
 from strata_adapters.orchestration.sensing import Condition

@@ -11,7 +11,7 @@ from prefect.artifacts import create_table_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.states import Completed
 
-from strata_adapters.commands.site import Names, PathLike, listed
+from strata_adapters.commands.configured import Names, PathLike, listed
 from strata_adapters.errors import ModelError, StrataError, without_rows
 from strata_adapters.execution.results import Json
 from strata_adapters.orchestration.sensing import Condition

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from strata_adapters.api import Project
+from strata_adapters.commands.configured import Names, PathLike, listed
 from strata_adapters.commands.query.freshness import selector_for
-from strata_adapters.commands.site import Names, PathLike, listed
 from strata_adapters.errors import Locked, without_rows
 from strata_adapters.execution.checks import with_checks
 from strata_adapters.execution.context import Context

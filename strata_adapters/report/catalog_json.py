@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from strata_adapters.execution.results import instant_text
 
 if TYPE_CHECKING:
-    from strata_adapters.catalog.objects import Description, Entry, History, Migrated, Settled, Written
+    from strata_adapters.catalog.objects.vocabulary import Description, Entry, History, Migrated, Settled, Written
     from strata_adapters.store import Snapshot, Vacuumed
 
 Json = dict[str, Any]

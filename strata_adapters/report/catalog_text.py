@@ -11,7 +11,7 @@ from strata_adapters.report.rows import table
 from strata_adapters.report.text import Line
 
 if TYPE_CHECKING:
-    from strata_adapters.catalog.objects import Description, Entry, History, Migrated, Settled, Written
+    from strata_adapters.catalog.objects.vocabulary import Description, Entry, History, Migrated, Settled, Written
     from strata_adapters.store import Vacuumed
 
 

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from strata_adapters.catalog.access import Access
-from strata_adapters.catalog.address import index_from_environment
-from strata_adapters.catalog.gate import Gate, Permission
+from strata_adapters.catalog.access.gate import Gate, Permission
+from strata_adapters.catalog.access.managing import Access
+from strata_adapters.catalog.access.opening import Keys, open_keys, scope_for
 from strata_adapters.catalog.index.scope import Scope
 from strata_adapters.catalog.lake import Lake
-from strata_adapters.catalog.objects import DEFAULT_WORKSPACE
-from strata_adapters.catalog.opening import Keys, open_keys, scope_for
+from strata_adapters.catalog.objects.address import index_from_environment
+from strata_adapters.catalog.objects.vocabulary import DEFAULT_WORKSPACE
 from strata_adapters.commands.connection import is_lake, open_lake
 from strata_adapters.errors import ProjectError
 from strata_adapters.server.project import Choice, WatchedProject
@@ -78,5 +78,5 @@ def open_backend(choice: Choice) -> Iterator[Backend]:
         return
     if project.first.project is None:
         raise ProjectError("there is no project here, and the warehouse is no lake", hint="Name a project, or a lake.")
-    with open_keys(index_from_environment(), project.first.site.folder) as keys:
+    with open_keys(index_from_environment(), project.first.configured.folder) as keys:
         yield Backend(project, keys)

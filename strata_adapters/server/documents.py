@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 
 class Problem(BaseModel):
@@ -82,7 +82,11 @@ class Written(Changed):
     repeated: bool
 
 
-class Snapshot(BaseModel):
+class TableSnapshot(BaseModel):
+    # Its name in the OpenAPI document, from which clients are generated.
+    __qualname__ = "Snapshot"
+    model_config = ConfigDict(title="Snapshot")
+
     id: str
     parent: str | None
     committed_at: str
@@ -100,7 +104,7 @@ class Snapshot(BaseModel):
 
 
 class History(Changed, Paged):
-    snapshots: list[Snapshot]
+    snapshots: list[TableSnapshot]
 
 
 class File(BaseModel):

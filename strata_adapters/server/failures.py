@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 
-from strata_adapters.catalog.objects import BrokenKey, Forbidden, NotFound, Taken, Unauthenticated
+from strata_adapters.catalog.objects.vocabulary import BrokenKey, Forbidden, NotFound, Taken, Unauthenticated
 from strata_adapters.errors import Conflict, ConnectionFailed, ProjectError, StrataError
 from strata_adapters.redaction import redact
 from strata_adapters.report.printable import printable

@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from strata_adapters.catalog.index.audit import AuditLog
 from strata_adapters.catalog.index.principals import Principals
-from strata_adapters.catalog.objects import Unauthenticated
+from strata_adapters.catalog.objects.vocabulary import Unauthenticated
 from strata_adapters.server.backend import Backend, Caller
 from strata_adapters.server.failures import failure_response
 from strata_adapters.server.limits import LARGEST_JSON, MB

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from strata_adapters.api import Project, load_site
+from strata_adapters.api import Project, load_project_or_warehouse
+from strata_adapters.commands.configured import ConfiguredWarehouse
 from strata_adapters.commands.query.statement import Statement, StatementLinker
-from strata_adapters.commands.site import Site
 from strata_adapters.errors import ProjectError
 from strata_adapters.project.cache import Cache
 from strata_adapters.project.compiler import Compiler
@@ -32,28 +32,30 @@ class Choice:
     target: str | None = None
     variables: Mapping[str, object] = field(default_factory=dict)
 
-    def load(self) -> Site:
+    def load(self) -> ConfiguredWarehouse:
         if self.path and Path(self.path).is_dir() and not _project_files(Path(self.path)):
-            return Site(Path(self.path), self.warehouse, self.target, self.variables)
-        return load_site(self.path, self.warehouse, self.target, self.variables)
+            return ConfiguredWarehouse(Path(self.path), self.warehouse, self.target, self.variables)
+        return load_project_or_warehouse(self.path, self.warehouse, self.target, self.variables)
 
 
 class Loaded:
     """A project as it was read once, or a folder that holds none."""
 
-    def __init__(self, site: Site) -> None:
-        self.site = site
-        self.project = site if isinstance(site, Project) else None
-        self.declarations = site._declared() or Declarations({}, {}, {})
-        self.address = site._address()
-        self.timezone, self.dialect = site._config.timezone, site._config.dialect
+    def __init__(self, configured: ConfiguredWarehouse) -> None:
+        self.configured = configured
+        self.project = configured if isinstance(configured, Project) else None
+        self.declarations = configured._declared() or Declarations({}, {}, {})
+        self.address = configured._address()
+        self.timezone, self.dialect = configured._config.timezone, configured._config.dialect
 
     def connect(self) -> Warehouse:
-        return self.site._connect(read_only=True)
+        return self.configured._connect(read_only=True)
 
     def statement(self, sql: str, warehouse: Warehouse) -> Statement:
-        compiler = Compiler(self.dialect, warehouse.dialect, self.site._config.functions, Cache(None))
-        linker = StatementLinker(self.declarations, compiler, warehouse.schema, self.timezone, self.site._variables)
+        compiler = Compiler(self.dialect, warehouse.dialect, self.configured._config.functions, Cache(None))
+        linker = StatementLinker(
+            self.declarations, compiler, warehouse.schema, self.timezone, self.configured._variables
+        )
         return linker.statement(sql)
 
     @cached_property
@@ -67,7 +69,7 @@ class Loaded:
 
     @cached_property
     def graph(self) -> Graph:
-        return self.project.graph() if self.project else Graph(self.site.folder, {}, {}, {})
+        return self.project.graph() if self.project else Graph(self.configured.folder, {}, {}, {})
 
     @cached_property
     def labels(self) -> dict[str, Labels]:
@@ -99,7 +101,7 @@ class WatchedProject:
             return self._loaded
 
     def _files(self) -> list[Path]:
-        folder, models = self._loaded.site.folder, self._loaded.declarations.models.values()
+        folder, models = self._loaded.configured.folder, self._loaded.declarations.models.values()
         searched = self._choice.path or self._loaded.project
         own = _project_files(Path(self._choice.path or folder)) if searched else sorted(folder.glob("?*.strata"))
         return [folder / CONFIG_FILE, *own, *(Path(model.sql.path) for model in models if model.sql and model.sql_file)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from strata_adapters.catalog.objects import Entry, Forbidden
+from strata_adapters.catalog.objects.vocabulary import Entry, Forbidden
 from strata_adapters.commands.query.freshness import selector_for, states_after, unknown_state
 from strata_adapters.errors import ConnectionFailed, StrataError
 from strata_adapters.execution.results import ModelStatus

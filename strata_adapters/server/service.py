@@ -10,8 +10,8 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from strata_adapters.server.backend import Backend, Caller, open_backend
-from strata_adapters.server.checking import Checker
 from strata_adapters.server.limits import Limits
+from strata_adapters.server.polling import StatusPoller
 from strata_adapters.server.pool import Pool
 from strata_adapters.server.project import Choice
 from strata_adapters.server.status import StatusCache
@@ -23,15 +23,15 @@ class Service:
     limits: Limits
     pool: Pool
     status: StatusCache
-    checker: Checker
+    poller: StatusPoller
 
 
 @contextmanager
 def open_service(choice: Choice, limits: Limits, check_seconds: float = 0) -> Iterator[Service]:
     with open_backend(choice) as backend, closing(Pool(choice, limits)) as pool:
-        checker = Checker(backend.project, check_seconds)
-        with checker.running():
-            yield Service(backend, limits, pool, StatusCache(backend), checker)
+        poller = StatusPoller(backend.project, check_seconds)
+        with poller.running():
+            yield Service(backend, limits, pool, StatusCache(backend), poller)
 
 
 async def _service(request: Request) -> Service:

@@ -12,7 +12,7 @@ from strata_adapters.errors import ProjectError, StrataError
 from strata_adapters.execution.results import ModelStatus
 from strata_adapters.project.graph import Graph
 from strata_adapters.server.backend import Backend, Caller
-from strata_adapters.server.dashboard.snapshot import Sight
+from strata_adapters.server.dashboard.overview import Sight
 from strata_adapters.server.project import Loaded
 from strata_adapters.server.scrubbing import without_paths
 

@@ -14,9 +14,10 @@ from zoneinfo import ZoneInfo
 from sqlglot import exp
 
 from strata_adapters.analysis.parsing import parse_sql, too_deep
-from strata_adapters.catalog.names import check_sql, name_key, shown
-from strata_adapters.catalog.objects import Description, Entry, Forbidden, NotFound
-from strata_adapters.catalog.queries import parse_query, refuse_outside_reads
+from strata_adapters.catalog.access.parsing import parse_query
+from strata_adapters.catalog.access.queries import refuse_outside_reads
+from strata_adapters.catalog.objects.names import check_sql, name_key, shown
+from strata_adapters.catalog.objects.vocabulary import Description, Entry, Forbidden, NotFound
 from strata_adapters.commands.query import freshness
 from strata_adapters.commands.query.results import Read
 from strata_adapters.commands.query.statement import Statement

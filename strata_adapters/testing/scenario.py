@@ -11,8 +11,8 @@ from typing import Any, Self
 
 from strata_adapters.api import Project
 from strata_adapters.commands import status as inspection
+from strata_adapters.commands.configured import Names, PathLike
 from strata_adapters.commands.query.fetching import fetch
-from strata_adapters.commands.site import Names, PathLike
 from strata_adapters.errors import ProjectError, WarehouseError, did_you_mean
 from strata_adapters.execution import runner
 from strata_adapters.execution.assessment import Assessor

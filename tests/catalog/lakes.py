@@ -18,7 +18,7 @@ PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(
     [
         *("duckdb", "pyarrow.dataset", "pyiceberg.catalog.sql", "pyiceberg.io.pyarrow", "alembic.command", "psycopg"),
-        *("strata_iceberg.lake", "strata_adapters.catalog.lake", "strata_adapters.cli.catalog_commands"),
+        *("strata_iceberg.catalog_client", "strata_adapters.catalog.lake", "strata_adapters.cli.catalog_commands"),
         *("sqlglot.dialects.duckdb", "strata_adapters.commands.query.running", "pytest", "support"),
     ]
 )

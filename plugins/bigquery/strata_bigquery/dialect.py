@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ClassVar
 from strata_adapters.dialect import Dialect, Typed
 from strata_adapters.partitioning import Layout, PartitionKey
 from strata_adapters.tables import DataType, Kind
+from strata_bigquery.decimals import decimal_type
 from strata_bigquery.layout import choose_layout
 
 if TYPE_CHECKING:
@@ -96,8 +97,3 @@ class BigQueryDialect(Dialect):
     def layout(self, keys: Sequence[PartitionKey]) -> Layout:
         spec, why = choose_layout(keys, self)
         return Layout(spec.clause(self), why)
-
-
-def decimal_type(precision: int, scale: int) -> str:
-    """The narrower of the two types that holds such numbers."""
-    return "NUMERIC" if scale <= 9 and precision - scale <= 29 else "BIGNUMERIC"

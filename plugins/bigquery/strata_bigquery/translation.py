@@ -6,7 +6,7 @@ from sqlglot import exp
 
 from strata_adapters.errors import ProjectError
 from strata_adapters.rewrites import from_the_leaves
-from strata_bigquery.dialect import decimal_type
+from strata_bigquery.decimals import decimal_type
 
 _CALENDAR_UNITS = ("DAY", "MONTH", "QUARTER", "YEAR")
 

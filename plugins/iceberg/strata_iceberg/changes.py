@@ -43,8 +43,8 @@ def prepare(base: IcebergTable, change: Change, written: list[str]) -> list[ice.
     schema, spec, added = metadata.schema(), metadata.spec(), list[DataFile]()
     splits = layouts.read_splits(base.properties, base.columns)
     if change.select is not None:
-        schema = _schema(base, base.bench.engine.describe(change.select), change.replaces_all)
-    with closing(Rows(change.select or "", schema, base.bench)) as rows:
+        schema = _schema(base, base.scratch.engine.describe(change.select), change.replaces_all)
+    with closing(Rows(change.select or "", schema, base.scratch)) as rows:
         if change.replaces_all:
             spec, splits = _layout(base, change, schema, rows)
         if change.select is not None:
@@ -102,7 +102,7 @@ def _layout(base: IcebergTable, change: Change, schema: Schema, rows: Rows) -> t
         spec = layouts.carried_over(metadata, schema)
         return spec, layouts.read_splits(base.properties, columns)
     keys = layouts.over(columns, change.keys)
-    shapes = transforms(keys, base.bench.timezone)
+    shapes = transforms(keys, base.scratch.timezone)
     # A spec forces a file for each of its partitions, so with too many of them the last keys are left out of it.
     for length in reversed(range(len(keys) + 1)):
         spec = layouts.spec_for([shape for shape in shapes[:length] if shape], schema, metadata)

@@ -26,7 +26,7 @@ from strata_iceberg.column_types import children, storing, to_column
 from strata_iceberg.layouts import key_mark, value_mark
 from strata_iceberg.metrics import metrics
 from strata_iceberg.partition_values import partition_value
-from strata_iceberg.workbench import Workbench
+from strata_iceberg.scratch import Scratch
 
 #: The format's version, the write, the file's number, and a pair of marks for each key that the file has one value of.
 OWN_NAME = re.compile(r"/s1-[0-9a-f]{16}-\d+((?:-[0-9a-f]{10}_[0-9a-f]{8})*)\.parquet$")
@@ -44,10 +44,10 @@ def marks_of(location: str) -> dict[str, str]:
 class Rows:
     """The rows of a query, which runs once however often they are counted."""
 
-    def __init__(self, select: str, schema: Schema, bench: Workbench) -> None:
+    def __init__(self, select: str, schema: Schema, scratch: Scratch) -> None:
         self._source = f"(\n{select}\n) AS strata_rows"
         self._schema = schema
-        self._bench = bench
+        self._scratch = scratch
         self._kept: str | None = None
         self._counts: dict[tuple[str, ...], int] = {}
 
@@ -64,7 +64,7 @@ class Rows:
         data = f"{table.location().rstrip('/')}/data"
         home = locations.local_path(data)
         files, moves = [], []
-        with _new_folder((home or self._bench.folder) / f".{write_id}") as folder:
+        with _new_folder((home or self._scratch.folder) / f".{write_id}") as folder:
             for number, (path, rows, size, _, statistics, keys, *_) in enumerate(self._copy(folder, groups)):
                 texts = [keys[name] for name in groups]
                 pairs = zip(marks, texts[len(values) :], strict=False)
@@ -89,12 +89,12 @@ class Rows:
     def close(self) -> None:
         if self._kept:
             with suppress(StrataError):
-                self._bench.engine.execute(f"DROP TABLE IF EXISTS {self._kept}")
+                self._scratch.engine.execute(f"DROP TABLE IF EXISTS {self._kept}")
 
     def _count(self, groups: Sequence[str]) -> int:
         if not groups:
             return 1
-        engine = self._bench.engine
+        engine = self._scratch.engine
         if self._kept is None:
             self._kept = f"strata_rows_{os.urandom(8).hex()}"
             engine.execute(f"CREATE TEMPORARY TABLE {self._kept} AS SELECT * FROM {self._source}")
@@ -107,11 +107,11 @@ class Rows:
     def _splitting(self, in_spec: Sequence[str], splits: Sequence[str]) -> tuple[list[str], list[str]]:
         """The marks of the keys of which each file will hold one value, and what to group by beyond the spec."""
         columns = [to_column(field) for field in self._schema.fields]
-        keys = self._bench.engine.typed_keys(splits, f"SELECT * FROM {self._source}", columns)
+        keys = self._scratch.engine.typed_keys(splits, f"SELECT * FROM {self._source}", columns)
         values = [key_sql(key, DIALECT) for key in keys]
         texts = [f"'x' || {DIALECT.to_text(sql, key.type)}" for sql, key in zip(values, keys, strict=True)]
         if not keys or (count := self._count([*in_spec, *texts])) <= MOST_FILES:
-            return [key_mark(key.expression, self._schema, self._bench.timezone) for key in keys], texts
+            return [key_mark(key.expression, self._schema, self._scratch.timezone) for key in keys], texts
         # Neighbours stay together, so that the bounds of a file's columns still tell where a partition is.
         return [], [f"dense_rank() OVER (ORDER BY {', '.join([*in_spec, *values])}) // {count // MOST_FILES + 1}"]
 
@@ -124,7 +124,7 @@ class Rows:
         if groups:
             options += f", PARTITION_BY ({', '.join(groups)}), HIVE_FILE_PATTERN false, FILENAME_PATTERN '{{uuid}}'"
         select = f"SELECT {', '.join(listed)} FROM {self._source}"
-        written = self._bench.engine.execute(f"COPY ({select}) TO {DIALECT.literal(str(folder))} ({options})")
+        written = self._scratch.engine.execute(f"COPY ({select}) TO {DIALECT.literal(str(folder))} ({options})")
         # Without partitions the files are numbered in the order of their rows.
         return sorted((row for row in written if row[1]), key=lambda row: _order(row[0], row[5]))
 
@@ -134,7 +134,7 @@ class Rows:
             path.rename(target)
         else:
             locations.upload(table.io, path, location)
-            self._bench.cached(location, path.rename)
+            self._scratch.cached(location, path.rename)
 
 
 def _order(path: str, keys: dict[str, str | None] | None) -> list[tuple[int, str]]:

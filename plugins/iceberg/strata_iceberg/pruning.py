@@ -28,8 +28,8 @@ from strata_iceberg.contents import LiveFile
 from strata_iceberg.data_files import marks_of
 from strata_iceberg.layouts import key_mark, over, value_mark
 from strata_iceberg.metrics import micros
+from strata_iceberg.scratch import Scratch
 from strata_iceberg.shapes import TIME_UNITS, Shape, is_utc, shape_of
-from strata_iceberg.workbench import Workbench
 
 #: The least and the greatest value.
 _Range = tuple[Any, Any]
@@ -46,17 +46,17 @@ def files_holding(
     live: Mapping[str, LiveFile],
     keys: Sequence[PartitionKey],
     slices: Collection[Slice],
-    bench: Workbench,
+    scratch: Scratch,
 ) -> list[str]:
     schema, files = metadata.schema(), [file.data for file in live.values()]
     everything = (1 << len(files)) - 1
     holders: list[dict[str | None, int]] = []
     for position, key in enumerate(over([to_column(field) for field in schema.fields], keys)):
         values = {value for part in slices if (value := part[position]) is None or isinstance(value, str)}
-        found = _by_marks(files, key, values, key_mark(key.expression, schema, bench.timezone), bench)
+        found = _by_marks(files, key, values, key_mark(key.expression, schema, scratch.timezone), scratch)
         if shape := shape_of(key):
             field = next(each for each in schema.fields if each.name == shape.column.name)
-            for value, mask in _by_ranges(files, metadata.specs(), field, shape, values, bench.timezone).items():
+            for value, mask in _by_ranges(files, metadata.specs(), field, shape, values, scratch.timezone).items():
                 found[value] = found.get(value, everything) & mask
         holders.append(found)
     chosen = 0
@@ -70,7 +70,7 @@ def files_holding(
 
 
 def _by_marks(
-    files: Sequence[DataFile], key: PartitionKey, values: Collection[str | None], mark: str, bench: Workbench
+    files: Sequence[DataFile], key: PartitionKey, values: Collection[str | None], mark: str, scratch: Scratch
 ) -> dict[str | None, int]:
     """Strata names a file after the one value that it holds of a key that no transform fits."""
     marked: dict[str | None, int] = {}
@@ -82,12 +82,12 @@ def _by_marks(
         return {}
     # One value has many spellings, and the mark is that of the engine's own.
     columns = ", ".join(f"CAST(NULL AS {each.type.native}) AS {DIALECT.quote(each.name)}" for each in key.columns)
-    [typed] = bench.engine.typed_keys([key.expression], f"SELECT {columns}", key.columns)
+    [typed] = scratch.engine.typed_keys([key.expression], f"SELECT {columns}", key.columns)
     if not typed.type.is_exact:
         return {}
     respelt = DIALECT.to_text(f"TRY_CAST(t AS {typed.type.native})", typed.type)
     texts = f"CAST({DIALECT.literals(value for value in values if value is not None)} AS VARCHAR[])"
-    rows = bench.engine.execute(f"SELECT t, {respelt} FROM unnest({texts}) AS given(t)")
+    rows = scratch.engine.execute(f"SELECT t, {respelt} FROM unnest({texts}) AS given(t)")
     spellings = {None: None, **{given: own for given, own in rows if own is not None}}
     return {given: unmarked | marked.get(value_mark(own), 0) for given, own in spellings.items()}
 

@@ -21,7 +21,7 @@ from strata_iceberg import locations
 from strata_iceberg.column_types import children, stored_sql, to_column
 from strata_iceberg.contents import LiveFile
 from strata_iceberg.data_files import OWN_NAME
-from strata_iceberg.workbench import Workbench
+from strata_iceberg.scratch import Scratch
 
 _FIELD_ID = b"PARQUET:field_id"
 
@@ -33,19 +33,19 @@ class _Source:
     names: tuple[str, ...] | None = None
 
 
-def scan(table: Table, files: Mapping[str, LiveFile], file_column: str | None, bench: Workbench) -> Scan:
+def scan(table: Table, files: Mapping[str, LiveFile], file_column: str | None, scratch: Scratch) -> Scan:
     fields = table.schema().fields
     columns = [to_column(field) for field in fields]
     if not files:
         nulls = [f"CAST(NULL AS {column.type.native}) AS {DIALECT.quote(column.name)}" for column in columns]
         nulls += [] if file_column is None else [f"CAST(NULL AS VARCHAR) AS {DIALECT.quote(file_column)}"]
         return Scan(f"SELECT {', '.join(nulls)} WHERE false")
-    prepare = partial(_source, table, bench)
+    prepare = partial(_source, table, scratch)
     is_local = locations.local_path(table.location()) is not None
     sources = list(map(prepare, files.values())) if is_local else locations.in_parallel(prepare, files.values())
     groups: dict[tuple[str, ...] | None, dict[str, str]] = {}
     for name, source in zip(files, sources, strict=True):
-        groups.setdefault(source.names, {})[name] = str(_without_wildcards(source.path, bench))
+        groups.setdefault(source.names, {})[name] = str(_without_wildcards(source.path, scratch))
     values = [f"CAST(c{n} AS {each.type.native}) AS {DIALECT.quote(each.name)}" for n, each in enumerate(columns)]
     selects = []
     for names, paths in groups.items():
@@ -66,17 +66,19 @@ def _entry(name: str, field: NestedField) -> str:
     return f"{{{described}, default_value: NULL, children: {f'MAP {{{members}}}' if members else 'NULL'}}}"
 
 
-def _without_wildcards(path: Path, bench: Workbench) -> Path:
+def _without_wildcards(path: Path, scratch: Scratch) -> Path:
     """DuckDB takes these characters for a pattern, which could match other files."""
     if not set(str(path)) & set("*?[\\"):
         return path
-    return bench.cached(f"link {path}", lambda link: link.symlink_to(path))
+    return scratch.cached(f"link {path}", lambda link: link.symlink_to(path))
 
 
-def _source(table: Table, bench: Workbench, file: LiveFile) -> _Source:
+def _source(table: Table, scratch: Scratch, file: LiveFile) -> _Source:
     location = file.data.file_path
     if not file.deletes and file.data.file_format == FileFormat.PARQUET:
-        path = locations.local_path(location) or bench.cached(location, partial(locations.download, table.io, location))
+        path = locations.local_path(location) or scratch.cached(
+            location, partial(locations.download, table.io, location)
+        )
         is_own = OWN_NAME.search(location) and not any(f.initial_default is not None for f in table.schema().fields)
         if source := _Source(path) if is_own else _foreign_source(table, file, path):
             return source
@@ -86,7 +88,7 @@ def _source(table: Table, bench: Workbench, file: LiveFile) -> _Source:
             hint="Compact it with the engine that wrote them: in Spark, CALL system.rewrite_data_files.",
         )
     key = " ".join([location, str(table.metadata.current_schema_id), *(each.file_path for each in file.deletes)])
-    return _Source(bench.cached(key, partial(_spool, table, file)))
+    return _Source(scratch.cached(key, partial(_spool, table, file)))
 
 
 def _foreign_source(table: Table, file: LiveFile, path: Path) -> _Source | None:

@@ -15,7 +15,7 @@ from strata_adapters.warehouse import Settings, Warehouse
 from strata_iceberg.dialect import IcebergDialect
 
 if TYPE_CHECKING:
-    from strata_iceberg.lake import Lake
+    from strata_iceberg.catalog_client import CatalogClient
 
 
 class IcebergStore(TableStore):
@@ -24,18 +24,18 @@ class IcebergStore(TableStore):
 
     def __init__(self, settings: Settings, *, frugal: bool = False) -> None:
         from strata_iceberg.address import parse_address
-        from strata_iceberg.workbench import Workbench
+        from strata_iceberg.scratch import Scratch
 
         super().__init__(settings, frugal=frugal)
         self.dialect = IcebergDialect(settings.timezone)
         self._address = parse_address(settings)
-        self._bench = Workbench(settings, frugal)
-        self._opened: Lake | None = None
+        self._scratch = Scratch(settings, frugal)
+        self._opened: CatalogClient | None = None
         self._opening = threading.Lock()
 
     @property
     def engine(self) -> Warehouse:
-        return self._bench.engine
+        return self._scratch.engine
 
     @cached_property
     def storage(self) -> Storage:
@@ -52,47 +52,47 @@ class IcebergStore(TableStore):
         return URL.create("sqlite", database=str(self._address.folder / ".strata" / "index.sqlite")).render_as_string()
 
     def load(self, place: Place) -> StoredTable | None:
-        return self._lake.load(place)
+        return self._client.load(place)
 
     def names(self, namespace: tuple[str, ...]) -> list[str]:
-        return self._lake.names(namespace)
+        return self._client.names(namespace)
 
     def create_namespace(self, namespace: tuple[str, ...]) -> None:
-        self._lake.create_namespace(namespace)
+        self._client.create_namespace(namespace)
 
     def create(
         self, place: Place, columns: Sequence[Column], keys: Sequence[PartitionKey], properties: Mapping[str, str]
     ) -> StoredTable:
-        return self._lake.create(place, columns, keys, properties)
+        return self._client.create(place, columns, keys, properties)
 
     def commit(self, base: StoredTable, change: Change) -> StoredTable:
-        return self._lake.commit(base, change)
+        return self._client.commit(base, change)
 
     def rollback(self, base: StoredTable, snapshot: Snapshot, properties: Mapping[str, str]) -> StoredTable:
-        return self._lake.rollback(base, snapshot, properties)
+        return self._client.rollback(base, snapshot, properties)
 
     def rename(self, table: StoredTable, to: Place) -> None:
-        self._lake.rename(table, to)
+        self._client.rename(table, to)
 
     def drop(self, table: StoredTable) -> None:
-        self._lake.drop(table)
+        self._client.drop(table)
 
     def purge(self, location: str) -> None:
-        self._lake.purge(location)
+        self._client.purge(location)
 
     def vacuum(self, base: StoredTable, expired: Collection[int], older_than: datetime, *, apply: bool) -> Vacuumed:
-        return self._lake.vacuum(base, expired, older_than, apply)
+        return self._client.vacuum(base, expired, older_than, apply)
 
     def close(self) -> None:
         if self._opened:
             self._opened.close()
-        self._bench.close()
+        self._scratch.close()
 
     @property
-    def _lake(self) -> Lake:
+    def _client(self) -> CatalogClient:
         with self._opening:
             if self._opened is None:
-                from strata_iceberg.lake import Lake
+                from strata_iceberg.catalog_client import CatalogClient
 
-                self._opened = Lake(self._address, self._bench, self.settings.read_only)
+                self._opened = CatalogClient(self._address, self._scratch, self.settings.read_only)
             return self._opened

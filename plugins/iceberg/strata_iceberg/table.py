@@ -20,14 +20,14 @@ from strata_iceberg.column_types import to_column
 from strata_iceberg.contents import LiveFile, Manifests
 from strata_iceberg.failures import translated
 from strata_iceberg.layouts import spec_in_words
-from strata_iceberg.workbench import Workbench
+from strata_iceberg.scratch import Scratch
 
 
 class IcebergTable(StoredTable):
-    def __init__(self, place: Place, table: Table, manifests: Manifests, bench: Workbench) -> None:
+    def __init__(self, place: Place, table: Table, manifests: Manifests, scratch: Scratch) -> None:
         self.iceberg = table
         self.reader = manifests
-        self.bench = bench
+        self.scratch = scratch
         metadata = table.metadata
         self.place = place
         self.uuid = str(metadata.table_uuid)
@@ -68,7 +68,7 @@ class IcebergTable(StoredTable):
     def scan(self, files: Collection[str] | None = None, file_column: str | None = None) -> Scan:
         chosen = self.live if files is None else self.named(files)
         with translated(f"read {self.place}"):
-            return scanning.scan(self.iceberg, chosen, file_column, self.bench)
+            return scanning.scan(self.iceberg, chosen, file_column, self.scratch)
 
     def named(self, names: Collection[str]) -> dict[str, LiveFile]:
         wanted = set(names)
@@ -83,11 +83,11 @@ class IcebergTable(StoredTable):
             return self.current.rows
         rows = sum(file.data.record_count for file in self.live.values() if not file.deletes)
         if thinned := [name for name, file in self.live.items() if file.deletes]:
-            rows += int(self.bench.engine.execute(f"SELECT count(*) FROM ({self.scan(thinned).sql})")[0][0])
+            rows += int(self.scratch.engine.execute(f"SELECT count(*) FROM ({self.scan(thinned).sql})")[0][0])
         return rows
 
     def files_holding(self, keys: Sequence[PartitionKey], slices: Collection[Slice]) -> Collection[str]:
-        return pruning.files_holding(self.iceberg.metadata, self.live, keys, slices, self.bench)
+        return pruning.files_holding(self.iceberg.metadata, self.live, keys, slices, self.scratch)
 
     def attachment(self, snapshot: Snapshot) -> bytes | None:
         with translated(f"read {self.place}"):
@@ -101,7 +101,7 @@ class IcebergTable(StoredTable):
         schema_id = metadata.current_schema_id if snapshot.schema_id is None else snapshot.schema_id
         then = metadata.model_copy(update={"current_snapshot_id": snapshot.snapshot_id, "current_schema_id": schema_id})
         table = Table(old.name(), then, old.metadata_location, old.io, old.catalog, old.config)
-        return IcebergTable(self.place, table, self.reader, self.bench)
+        return IcebergTable(self.place, table, self.reader, self.scratch)
 
     def _current_at(self, moment: datetime) -> IcebergSnapshot | None:
         metadata = self.iceberg.metadata

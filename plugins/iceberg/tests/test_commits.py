@@ -201,7 +201,7 @@ def test_a_commit_that_landed_keeps_its_files_whatever_the_answer(on_rest, monke
 WRITER = """
 import sys
 from strata_adapters.errors import Conflict
-from strata_iceberg.lake import Lake
+from strata_iceberg.catalog_client import CatalogClient
 from strata_iceberg.store import *
 
 store, place = IcebergStore(Settings(sys.argv[1])), Place(("main", "default"), "t")

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from strata_adapters.errors import Conflict, WarehouseError
 from strata_adapters.tables import Relation
-from strata_adapters.warehouse import Staged
+from strata_adapters.warehouse import Row, Staged, Warehouse
 from strata_postgres.access import is_published, make_private, regclass, run_all
 from strata_postgres.attachments import Attachments
 from strata_postgres.children import add_children
 from strata_postgres.dialect import DIALECT
 from strata_postgres.locking import TableInUse, savepoint, when_free
-
-if TYPE_CHECKING:
-    from strata_postgres.warehouse import PostgresWarehouse
 
 _KINDS = {"v": "VIEW", "m": "MATERIALIZED VIEW", "f": "FOREIGN TABLE"}
 _DEFINITIONS = """
@@ -36,7 +33,7 @@ WHERE relkind = 'r' AND oid IN (SELECT {0} UNION SELECT relid FROM pg_partition_
 _ALWAYS_DISTINCT_BYTES = 56
 
 
-def create_target(warehouse: PostgresWarehouse, staged: Staged) -> None:
+def create_target(warehouse: Warehouse, staged: Staged) -> None:
     _take_turn_to_name(warehouse, staged.target)
     _create_like(warehouse, staged.target, staged)
     if staged.target.schema == DIALECT.state_schema:
@@ -47,8 +44,9 @@ def create_target(warehouse: PostgresWarehouse, staged: Staged) -> None:
 class Replacement:
     """The table itself stays wherever ALTER TABLE can give it the new shape without writing its rows anew."""
 
-    def __init__(self, warehouse: PostgresWarehouse, staged: Staged) -> None:
+    def __init__(self, warehouse: Warehouse, staged: Staged, freeze_rows: Callable[[str], None]) -> None:
         self._warehouse = warehouse
+        self._freeze_rows = freeze_rows
         self._staged = staged
         self._target = staged.target
         self._old, self._new = (
@@ -101,7 +99,7 @@ class Replacement:
             self._keep_old_rows_for_old_snapshots(new)
             warehouse.replace_rows(replace(self._staged, target=new, keys=()), "true")
         when_free(warehouse, self._target, partial(self._swap, new, views))
-        if warehouse.read_committed(attachments.versions_sql) != versions:
+        if _read_committed(warehouse, attachments.versions_sql) != versions:
             raise Conflict(
                 f"someone changed {self._target} or its grants while it was being rebuilt", hint="Run again."
             )
@@ -124,7 +122,7 @@ class Replacement:
                 warehouse.execute(f"INSERT INTO {table} SELECT {listed} FROM {DIALECT.relation(self._target)}")
                 break
         for (leaf,) in warehouse.execute(_LEAVES.format(regclass(new))):
-            warehouse.freeze_rows(leaf)
+            self._freeze_rows(leaf)
 
     def _swap(self, new: Relation, views: list[str]) -> None:
         old = replace(new, name=f"{self._staged.relation.name}_old")
@@ -149,12 +147,18 @@ class Replacement:
             raise WarehouseError(problem, hint=hint, outline=problem)
 
 
-def _create_like(warehouse: PostgresWarehouse, table: Relation, staged: Staged) -> None:
+def _read_committed(warehouse: Warehouse, select: str) -> list[Row]:
+    """A query's rows as everyone else sees them now, outside this thread's transaction."""
+    with type(warehouse)(warehouse.settings) as other:
+        return other.execute(select)
+
+
+def _create_like(warehouse: Warehouse, table: Relation, staged: Staged) -> None:
     like, layout = DIALECT.relation(staged.relation), DIALECT.partition_clause(staged.keys)
     warehouse.execute(f"CREATE TABLE {DIALECT.relation(table)} (LIKE {like}) {layout}")
 
 
-def _take_turn_to_name(warehouse: PostgresWarehouse, table: Relation) -> None:
+def _take_turn_to_name(warehouse: Warehouse, table: Relation) -> None:
     """Two open transactions would pick one name for the array types of long names that start alike."""
     if len(table.name.encode()) > _ALWAYS_DISTINCT_BYTES:
         start = DIALECT.literal(table.name.encode()[: _ALWAYS_DISTINCT_BYTES // 2].hex())

@@ -244,7 +244,7 @@ class PostgresWarehouse(Warehouse):
     def replace_table(self, staged: Staged) -> str:
         with self._atomic():
             if staged.existing:
-                Replacement(self, staged).run()
+                Replacement(self, staged, self._freeze_rows).run()
             else:
                 create_target(self, staged)
             self.execute(f"ANALYZE {DIALECT.relation(staged.target)}")
@@ -264,7 +264,7 @@ class PostgresWarehouse(Warehouse):
             super().replace_rows(staged, where)
             self.execute("SET LOCAL row_security TO DEFAULT")
 
-    def freeze_rows(self, table: str) -> None:
+    def _freeze_rows(self, table: str) -> None:
         """Make a new table's rows visible to every snapshot, which only COPY can do.
 
         https://www.postgresql.org/docs/current/sql-copy.html
@@ -278,11 +278,6 @@ class PostgresWarehouse(Warehouse):
             with cursor.copy(f"COPY {table} FROM STDIN (FREEZE)".encode()) as copy:
                 while block := rows.read(_COPY_BYTES):
                     copy.write(block)
-
-    def read_committed(self, select: str) -> list[Row]:
-        """A query's rows as everyone else sees them now, outside this thread's transaction."""
-        with PostgresWarehouse(self.settings) as other:
-            return other.execute(select)
 
     @cached_property
     def _loose_collations(self) -> set[str]:

@@ -13,8 +13,8 @@ from sqlalchemy.exc import IntegrityError
 
 from strata_adapters.catalog.index.schema import objects
 from strata_adapters.catalog.index.scope import Scope
-from strata_adapters.catalog.names import name_key, slugs
-from strata_adapters.catalog.objects import DEFAULT_CATALOG, DEFAULT_SCHEMA, LEAVES, Entry, ObjectKind, Taken
+from strata_adapters.catalog.objects.names import name_key, slugs
+from strata_adapters.catalog.objects.vocabulary import DEFAULT_CATALOG, DEFAULT_SCHEMA, LEAVES, Entry, ObjectKind, Taken
 from strata_adapters.provenance import Labels
 from strata_adapters.store import Place
 

@@ -12,7 +12,7 @@ from sqlalchemy.exc import IntegrityError
 from strata_adapters.catalog.index.entries import Entries
 from strata_adapters.catalog.index.schema import grants, objects, principals
 from strata_adapters.catalog.index.scope import Scope
-from strata_adapters.catalog.objects import Entry, Taken
+from strata_adapters.catalog.objects.vocabulary import Entry, Taken
 
 _parent = objects.alias("parent")
 

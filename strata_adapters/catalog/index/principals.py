@@ -14,8 +14,8 @@ from sqlalchemy.exc import IntegrityError
 
 from strata_adapters.catalog.index.schema import principals, tokens
 from strata_adapters.catalog.index.scope import Scope
-from strata_adapters.catalog.names import name_key
-from strata_adapters.catalog.objects import Taken
+from strata_adapters.catalog.objects.names import name_key
+from strata_adapters.catalog.objects.vocabulary import Taken
 
 _TOKEN = re.compile(r"strata_([0-9a-f]{32})_[\w-]{43}", re.ASCII)
 

@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from strata_adapters.catalog.index.database import Database
-from strata_adapters.catalog.names import name_key
+from strata_adapters.catalog.objects.names import name_key
 
 _WORKSPACES = uuid.UUID("6f1d0c52-8a0e-4a55-9d3b-5c1f0e7b2a94")
 

@@ -7,10 +7,10 @@ import threading
 from dataclasses import dataclass
 from urllib.parse import unquote
 
-from strata_adapters.catalog import stored
-from strata_adapters.catalog.door import Door
-from strata_adapters.catalog.names import name_key
-from strata_adapters.catalog.objects import Entry
+from strata_adapters.catalog.objects import stored
+from strata_adapters.catalog.objects.names import name_key
+from strata_adapters.catalog.objects.vocabulary import Entry
+from strata_adapters.catalog.writes.door import Door
 from strata_adapters.store import ENGINE_PREFIX, StoredTable, engine_relation
 from strata_adapters.tables import Relation
 
@@ -56,6 +56,10 @@ class Binder:
         found = Found(entry, self._door.directory.load(entry) if entry.kind == "table" else None) if entry else None
         return found if self._pinned is None else self._pinned.setdefault(key, found)
 
+    def entry(self, relation: Relation) -> Entry | None:
+        found = self.find(relation)
+        return found.entry if found else None
+
     def note(self, relation: Relation, found: Found | None) -> None:
         """After a write."""
         if self._pinned is not None:
@@ -93,7 +97,7 @@ class Binder:
         self._bound[key] = state
 
     def _view_sql(self, view: Entry) -> str:
-        from strata_adapters.catalog.queries import QueryPlanner
+        from strata_adapters.catalog.access.queries import QueryPlanner
 
         def load(entry: Entry) -> StoredTable:
             found = self.find(Relation.of(entry.path, None))

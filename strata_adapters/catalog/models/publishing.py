@@ -6,14 +6,15 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
-from strata_adapters.catalog import arranging, creating, stored
-from strata_adapters.catalog.door import Door
+from strata_adapters.catalog.access.labelling import Delivery, labelled
 from strata_adapters.catalog.index.entries import label_values
-from strata_adapters.catalog.labelling import Delivery, labelled
 from strata_adapters.catalog.models.binding import Binder, Found
-from strata_adapters.catalog.names import LONGEST_NAME
-from strata_adapters.catalog.objects import Entry
-from strata_adapters.catalog.writing import Request, Rows, create_table, scratch_table, write_table
+from strata_adapters.catalog.objects import stored
+from strata_adapters.catalog.objects.names import LONGEST_NAME
+from strata_adapters.catalog.objects.vocabulary import Entry
+from strata_adapters.catalog.writes import arranging, creating
+from strata_adapters.catalog.writes.door import Door
+from strata_adapters.catalog.writes.writing import Request, Rows, create_table, scratch_table, write_table
 from strata_adapters.errors import WarehouseError
 from strata_adapters.provenance import Labels, combine
 from strata_adapters.store import StoredTable

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 import sqlalchemy as sa
 from sqlalchemy.exc import IntegrityError
 
-from strata_adapters.catalog import stored
 from strata_adapters.catalog.index.schema import file_notes
+from strata_adapters.catalog.objects import stored
 from strata_adapters.receipts import FileNote, Ledger, Receipt
 from strata_adapters.state import formats
 from strata_adapters.state.formats import FORMAT_VERSION, Document

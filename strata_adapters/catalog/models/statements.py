@@ -8,16 +8,17 @@ from contextlib import ExitStack
 from sqlglot import exp
 
 from strata_adapters.analysis.parsing import parse_sql
-from strata_adapters.catalog import arranging, creating, lineage, stored
-from strata_adapters.catalog.directory import not_found
-from strata_adapters.catalog.door import Door
-from strata_adapters.catalog.importing import shaped
-from strata_adapters.catalog.labelling import delivery_from
+from strata_adapters.catalog.access.directory import not_found
+from strata_adapters.catalog.access.labelling import delivery_from
+from strata_adapters.catalog.access.parsing import ENGINE_SQL, name_parts, named_tables, with_tables
 from strata_adapters.catalog.models.binding import Binder, relation_of
-from strata_adapters.catalog.names import check_name
-from strata_adapters.catalog.objects import Entry
-from strata_adapters.catalog.queries import ENGINE_SQL, name_parts, named_tables, with_tables
-from strata_adapters.catalog.writing import Request, Rows, create_table, scratch_name, scratch_table, write_table
+from strata_adapters.catalog.objects import stored
+from strata_adapters.catalog.objects.names import check_name
+from strata_adapters.catalog.objects.vocabulary import Entry
+from strata_adapters.catalog.writes import arranging, creating, lineage
+from strata_adapters.catalog.writes.door import Door
+from strata_adapters.catalog.writes.importing import shaped
+from strata_adapters.catalog.writes.writing import Request, Rows, create_table, scratch_name, scratch_table, write_table
 from strata_adapters.errors import WarehouseError
 from strata_adapters.language.declarations import Text
 from strata_adapters.store import ENGINE_PREFIX, StoredTable

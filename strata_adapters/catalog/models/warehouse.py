@@ -9,16 +9,17 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from dataclasses import dataclass, field, replace
 from typing import NoReturn, TypeVar
 
-from strata_adapters.catalog import creating, lineage, stored
+from strata_adapters.catalog.access.labelling import delivery_from
 from strata_adapters.catalog.index.leases import leased
-from strata_adapters.catalog.labelling import delivery_from
 from strata_adapters.catalog.lake import Lake
 from strata_adapters.catalog.models import publishing
 from strata_adapters.catalog.models.binding import Binder, Found
 from strata_adapters.catalog.models.state import LakeReceipts, identity
-from strata_adapters.catalog.names import name_key
-from strata_adapters.catalog.objects import Entry, Refusal, Taken, coordinate
-from strata_adapters.catalog.writing import SCRATCH, Request, Rows, scratch_name
+from strata_adapters.catalog.objects import stored
+from strata_adapters.catalog.objects.names import name_key
+from strata_adapters.catalog.objects.vocabulary import Entry, Refusal, Taken, coordinate
+from strata_adapters.catalog.writes import creating, lineage
+from strata_adapters.catalog.writes.writing import SCRATCH, Request, Rows, scratch_name
 from strata_adapters.dialect import Dialect
 from strata_adapters.errors import ProjectError, StrataError, WarehouseError
 from strata_adapters.files import FileReader
@@ -219,7 +220,7 @@ class LakeWarehouse(Warehouse):
     def _request(self, publish: _Publish) -> Request:
         door = self.lake.door
         if publish.about:
-            record = lineage.of_model(self._binder, publish.about, publish.rows.columns if publish.rows else ())
+            record = lineage.of_model(self._binder.entry, publish.about, publish.rows.columns if publish.rows else ())
             return replace(publishing.model_request(door, self._binder, publish.about), lineage=record)
         delivery = delivery_from(door.directory, publish.reads, replaces=True)
         return Request("materialize", delivery=delivery, lineage=lineage.of_reads(publish.reads, replaces=True))

@@ -63,7 +63,7 @@ def on_warehouse(statement: Statement, context: Context, declared: Iterable[str]
 
 def on_lake(statement: Statement, context: Context, lake: Lake, models: Iterable[str]) -> Resolved:
     """Names go through the door. Files are no objects of the lake, so they are put in afterwards."""
-    from strata_adapters.catalog.objects import NotFound
+    from strata_adapters.catalog.objects.vocabulary import NotFound
 
     quote = context.dialect.quote
     tables: list[str] = []

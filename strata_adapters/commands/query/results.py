@@ -11,7 +11,7 @@ from strata_adapters.tables import Column
 from strata_adapters.warehouse import Row
 
 if TYPE_CHECKING:
-    from strata_adapters.catalog.objects import Description
+    from strata_adapters.catalog.objects.vocabulary import Description
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from strata_adapters.project.cache import Cache
 from strata_adapters.project.graph import Model
 from strata_adapters.redaction import redact
 from strata_adapters.server.dashboard.calendars import arrange
-from strata_adapters.server.dashboard.snapshot import Sight, Snapshot
+from strata_adapters.server.dashboard.overview import ProjectStatus, Sight
 
 RECORDS_SHOWN = 60
 
@@ -34,15 +34,15 @@ def details(model: Model, past: ModelHistory | None, partitions: Json | None, si
     }
 
 
-def read_partitions(snapshot: Snapshot, names: Sequence[str]) -> dict[str, Json]:
+def read_partitions(checked: ProjectStatus, names: Sequence[str]) -> dict[str, Json]:
     """Of those that are partitioned and built. It is connected only meanwhile."""
-    site, graph, found = snapshot.site, snapshot.graph, {}
+    configured, graph, found = checked.configured, checked.graph, {}
     keyed = [name for name in names if graph.models[name].keys]
     if not keyed:
         return {}
     with (
-        site._connect(read_only=True) as warehouse,
-        closing(Context(warehouse, graph, site._policy(snapshot.at), Cache(None), keyed, writes=False)) as context,
+        configured._connect(read_only=True) as warehouse,
+        closing(Context(warehouse, graph, configured._policy(checked.at), Cache(None), keyed, writes=False)) as context,
     ):
         for model in (graph.models[name] for name in keyed):
             if model.relation in context.tables and (ledger := context.ledger(model)):

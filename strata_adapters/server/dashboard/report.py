@@ -10,7 +10,7 @@ from strata_adapters.execution.results import Json
 from strata_adapters.planning.policy import Instant
 from strata_adapters.redaction import redact
 from strata_adapters.server.dashboard.details import RECORDS_SHOWN, details, read_partitions
-from strata_adapters.server.dashboard.snapshot import Sight, Snapshot, history_of, overview
+from strata_adapters.server.dashboard.overview import ProjectStatus, Sight, history_of, overview
 
 if TYPE_CHECKING:
     from strata_adapters.catalog.lake import Lake
@@ -18,19 +18,19 @@ if TYPE_CHECKING:
 
 def gather_report(project: Project, now: Instant) -> Json:
     at, graph, seen = project._policy(now).now, project.graph(), project._seen()
-    snapshot = Snapshot(project, graph, project.status(now=None if now is None else at).models, at)
+    checked = ProjectStatus(project, graph, project.status(now=None if now is None else at).models, at)
     sight = Sight.of_everything(graph)
     if seen:
         sight = replace(sight, visible=seen.visible, whole=seen.whole)
     models = {name: model for name, model in graph.models.items() if name in sight.visible}
-    history, partitions = history_of(snapshot, None, RECORDS_SHOWN), read_partitions(snapshot, list(models))
+    history, partitions = history_of(checked, None, RECORDS_SHOWN), read_partitions(checked, list(models))
     pasts = {each.name: each for each in (history.models if history else ())}
     objects = []
     if project.is_lake:
         with project.lake(read_only=True) as lake:
             objects = _tree(lake, None)
     return {
-        "overview": overview(snapshot, history, sight),
+        "overview": overview(checked, history, sight),
         # Pairs, since a name such as `__proto__` makes a poor key in JavaScript.
         "details": [[name, details(m, pasts.get(name), partitions.get(name), sight)] for name, m in models.items()],
         "objects": objects,

@@ -9,16 +9,16 @@ from datetime import UTC, datetime
 from fastapi import APIRouter, Response
 from fastapi.responses import HTMLResponse, PlainTextResponse
 
-from strata_adapters.catalog.names import shown
-from strata_adapters.catalog.objects import NotFound
+from strata_adapters.catalog.objects.names import shown
+from strata_adapters.catalog.objects.vocabulary import NotFound
 from strata_adapters.errors import ConnectionFailed, ProjectError, StrataError
 from strata_adapters.execution.results import Json
 from strata_adapters.monitoring.metrics import CONTENT_TYPE
 from strata_adapters.server.backend import Caller
-from strata_adapters.server.checking import Check
 from strata_adapters.server.dashboard.details import RECORDS_SHOWN, details, read_partitions
+from strata_adapters.server.dashboard.overview import Sight, history_of, overview
 from strata_adapters.server.dashboard.page import page, policy
-from strata_adapters.server.dashboard.snapshot import Sight, history_of, overview
+from strata_adapters.server.polling import Poll
 from strata_adapters.server.scrubbing import without_paths
 from strata_adapters.server.service import Calling, Service, Serving
 from strata_adapters.server.status import broken_project, sight_of
@@ -36,51 +36,51 @@ def show_page() -> Response:
 
 @router.get("/v1/dashboard")
 def show_overview(caller: Calling, service: Serving) -> Response:
-    check, trouble, sight = _seen(caller, service)
-    found = overview(check.snapshot, check.history, sight)
+    poll, trouble, sight = _seen(caller, service)
+    found = overview(poll.checked, poll.history, sight)
     if trouble:
         found["notes"].append(f"{_told(trouble, caller)} This is the last check that worked.")
-    return _json(found | {"now": datetime.now(UTC).isoformat(), "check_seconds": service.checker.interval})
+    return _json(found | {"now": datetime.now(UTC).isoformat(), "check_seconds": service.poller.interval})
 
 
 @router.get("/v1/dashboard/model")
 def show_details(caller: Calling, service: Serving, name: str) -> Response:
-    check, _, sight = _seen(caller, service)
-    model, note = check.snapshot.graph.models.get(name), None
+    poll, _, sight = _seen(caller, service)
+    model, note = poll.checked.graph.models.get(name), None
     if model is None or name not in sight.visible:
         with caller.gate.request("status", name, writes=False):
             raise NotFound(f"there is no model {shown(name)}", hint="/v1/models lists those that you may see.")
-    if name not in check.partitions:
+    if name not in poll.partitions:
         try:
-            check.partitions[name] = read_partitions(check.snapshot, [name]).get(name)
+            poll.partitions[name] = read_partitions(poll.checked, [name]).get(name)
         except StrataError as error:
             note = _told(error, caller)
-    history = history_of(check.snapshot, name, RECORDS_SHOWN)
+    history = history_of(poll.checked, name, RECORDS_SHOWN)
     past = history.models[0] if history and history.models else None
-    return _json(details(model, past, check.partitions.get(name), sight) | {"partitions_note": note})
+    return _json(details(model, past, poll.partitions.get(name), sight) | {"partitions_note": note})
 
 
 @router.get("/metrics")
 def show_metrics(caller: Calling, service: Serving) -> Response:
-    check, _, sight = _seen(caller, service)
+    poll, _, sight = _seen(caller, service)
     monitor = replace(
-        check.snapshot.site._monitor(), models=[n for n in check.snapshot.graph.models if n in sight.visible]
+        poll.checked.configured._monitor(), models=[n for n in poll.checked.graph.models if n in sight.visible]
     )
     return PlainTextResponse(monitor.metrics(datetime.now(UTC)).encode(errors="replace"), media_type=CONTENT_TYPE)
 
 
-def _seen(caller: Caller, service: Service) -> tuple[Check, StrataError | None, Sight]:
+def _seen(caller: Caller, service: Service) -> tuple[Poll, StrataError | None, Sight]:
     if caller.own_lake is None:
         caller.require("browse", "status")
-    check, trouble = service.checker.latest()
-    if check is None:
+    poll, trouble = service.poller.latest()
+    if poll is None:
         assert trouble is not None
         raise (
             broken_project(trouble, caller) if isinstance(trouble, ProjectError) else ConnectionFailed(trouble.message)
         )
     if not service.backend.shares_workspace(caller):
-        return check, None, Sight((), (), without_paths)
-    return check, trouble, sight_of(caller, check.snapshot.graph)
+        return poll, None, Sight((), (), without_paths)
+    return poll, trouble, sight_of(caller, poll.checked.graph)
 
 
 def _told(trouble: StrataError, caller: Caller) -> str:

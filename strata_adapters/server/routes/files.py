@@ -17,7 +17,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field
 
 from strata_adapters.catalog.lake import Lake
-from strata_adapters.catalog.names import split_coordinate
+from strata_adapters.catalog.objects.names import split_coordinate
 from strata_adapters.errors import ConnectionFailed, ProjectError
 from strata_adapters.report import catalog_json
 from strata_adapters.report.catalog_json import Json

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from fastapi import APIRouter
 
-from strata_adapters.catalog.names import shown
-from strata_adapters.catalog.objects import NotFound
+from strata_adapters.catalog.objects.names import shown
+from strata_adapters.catalog.objects.vocabulary import NotFound
 from strata_adapters.report.catalog_json import Json
 from strata_adapters.server import documents
 from strata_adapters.server.paging import Paging

@@ -9,9 +9,9 @@ from typing import Annotated
 from anyio.to_thread import run_sync
 from fastapi import APIRouter, Header
 
-from strata_adapters.catalog.describing import describe
-from strata_adapters.catalog.names import name_key
-from strata_adapters.catalog.objects import Description
+from strata_adapters.catalog.access.describing import describe
+from strata_adapters.catalog.objects.names import name_key
+from strata_adapters.catalog.objects.vocabulary import Description
 from strata_adapters.errors import ProjectError
 from strata_adapters.report import catalog_json
 from strata_adapters.report.catalog_json import Json

@@ -10,7 +10,7 @@ from typing import Annotated
 from anyio.to_thread import run_sync
 from fastapi import APIRouter, Header, Response
 
-from strata_adapters.catalog.names import name_key
+from strata_adapters.catalog.objects.names import name_key
 from strata_adapters.commands.query.freshness import unknown_state, warnings_about
 from strata_adapters.commands.query.results import Read
 from strata_adapters.errors import ProjectError, StrataError

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from strata_adapters.commands.site import Site
+from strata_adapters.commands.configured import ConfiguredWarehouse
 from strata_adapters.errors import Position, StrataError, without_rows
 from strata_adapters.execution.results import Json, ModelStatus, instant_text
 from strata_adapters.monitoring.history import History, ModelHistory
@@ -21,8 +21,8 @@ _PLACE = re.compile(r".*?:(\d+):(\d+): ")
 
 
 @dataclass(frozen=True)
-class Snapshot:
-    site: Site
+class ProjectStatus:
+    configured: ConfiguredWarehouse
     graph: Graph
     states: Sequence[ModelStatus]
     at: datetime
@@ -63,18 +63,18 @@ class Sight:
         }
 
 
-def history_of(snapshot: Snapshot, model: str | None, last: int) -> History | None:
+def history_of(checked: ProjectStatus, model: str | None, last: int) -> History | None:
     """None if it cannot be read. The check has warned of that, and the states are still worth showing."""
     try:
-        return snapshot.site.history(model, last=last, now=snapshot.at)
+        return checked.configured.history(model, last=last, now=checked.at)
     except StrataError:
         return None
 
 
-def overview(snapshot: Snapshot, history: History | None, sight: Sight) -> Json:
+def overview(checked: ProjectStatus, history: History | None, sight: Sight) -> Json:
     """`nodes` has each after all that it reads, and `reads` holds positions in it."""
-    graph, pasts = snapshot.graph, {each.name: each for each in (history.models if history else ())}
-    states = [each for each in snapshot.states if each.name in sight.visible]
+    graph, pasts = checked.graph, {each.name: each for each in (history.models if history else ())}
+    states = [each for each in checked.states if each.name in sight.visible]
     read = {name for each in states for name in graph.models[each.name].reads}
     sources = [name for name in graph.sources if name in read and name in sight.visible]
     places = {name: place for place, name in enumerate([*sources, *(each.name for each in states)])}
@@ -89,9 +89,9 @@ def overview(snapshot: Snapshot, history: History | None, sight: Sight) -> Json:
         node = sight.status(status) | about | _from_history(status, pasts.get(status.name), sight)
         nodes.append(node | {"error": node["error"] and _with_excerpt(node["error"], model)})
     return {
-        "project": snapshot.site.folder.name,
-        "checked_at": instant_text(snapshot.at),
-        "has_catalog": snapshot.site.is_lake,
+        "project": checked.configured.folder.name,
+        "checked_at": instant_text(checked.at),
+        "has_catalog": checked.configured.is_lake,
         "nodes": nodes,
         "notes": [] if history else ["The history cannot be read, so failed runs do not show."],
     }

@@ -6,13 +6,13 @@ import re
 import uuid
 from collections.abc import Collection, Iterator, Sequence
 
-from strata_adapters.catalog import stored
-from strata_adapters.catalog.address import Address
 from strata_adapters.catalog.index.entries import Entries
-from strata_adapters.catalog.index.ledger import Ledger
+from strata_adapters.catalog.index.operations import Operations
 from strata_adapters.catalog.index.scope import Scope, workspace_id
-from strata_adapters.catalog.names import split_coordinate
-from strata_adapters.catalog.objects import (
+from strata_adapters.catalog.objects import stored
+from strata_adapters.catalog.objects.address import Address
+from strata_adapters.catalog.objects.names import split_coordinate
+from strata_adapters.catalog.objects.vocabulary import (
     DEFAULT_CATALOG,
     DEFAULT_SCHEMA,
     DEFAULT_WORKSPACE,
@@ -36,7 +36,7 @@ class Directory:
         self._store = store
         self._address = address
         self._entries = Entries(scope)
-        self._ledger = Ledger(scope)
+        self._operations = Operations(scope)
         # Workspaces share namespaces, so only one of them can own plain names and tables that others made.
         self.is_default = scope.workspace == workspace_id(DEFAULT_WORKSPACE)
 
@@ -85,7 +85,7 @@ class Directory:
 
     def _other_places(self, entry: Entry, place: Place) -> Iterator[Place]:
         yield Place(LEGACY_NAMESPACE, place.name)
-        for operation in self._ledger.open(entry.id):
+        for operation in self._operations.open(entry.id):
             if operation.kind == "relocate":
                 yield Place(tuple(operation.intent["namespace"]), operation.intent["name"])
         if (now := self._entries.by_id(entry.id, ready=False)) and now.place and now.place != place:

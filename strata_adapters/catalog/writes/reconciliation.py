@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Literal
 
-from strata_adapters.catalog import stored
-from strata_adapters.catalog.directory import Directory
+from strata_adapters.catalog.access.directory import Directory
+from strata_adapters.catalog.access.labelling import Delivery, abridged
 from strata_adapters.catalog.index.audit import AuditLog
 from strata_adapters.catalog.index.entries import Entries, label_values, place_values
-from strata_adapters.catalog.index.ledger import Ledger, Operation
 from strata_adapters.catalog.index.lineage import Records
+from strata_adapters.catalog.index.operations import Operation, Operations
 from strata_adapters.catalog.index.scope import Scope
-from strata_adapters.catalog.labelling import Delivery, abridged
-from strata_adapters.catalog.objects import Entry, Settled, Taken
+from strata_adapters.catalog.objects import stored
+from strata_adapters.catalog.objects.vocabulary import Entry, Settled, Taken
 from strata_adapters.store import Place, StoredTable, TableStore
 
 
@@ -22,20 +22,20 @@ class Reconciler:
         self._scope = scope
         self._directory = directory
         self._entries = Entries(scope)
-        self._ledger = Ledger(scope)
+        self._operations = Operations(scope)
         self._audit = AuditLog(scope)
 
     def reconcile(self) -> list[Settled]:
         """Settle every open operation whose writer is gone. A writer holds its object's lock."""
         settled = []
-        for object_id, operation in {each.object_id: each for each in self._ledger.open()}.items():
+        for object_id, operation in {each.object_id: each for each in self._operations.open()}.items():
             with self._scope.database.locks.attempt(object_id) as writer_is_gone:
                 settled += self.settle_object(object_id) if writer_is_gone else [_settled(operation, "running")]
         return settled
 
     def settle_object(self, object_id: str) -> list[Settled]:
         """The caller holds the object's lock."""
-        return [self._settle(operation) for operation in self._ledger.open(object_id)]
+        return [self._settle(operation) for operation in self._operations.open(object_id)]
 
     def finish(self, operation: Operation, entry: Entry, snapshot_id: int | None = None) -> None:
         """Make the Index say what the catalog now does, and mark the operation done, in one transaction."""
@@ -43,7 +43,7 @@ class Reconciler:
         values = dict(intent.get("sets", {}))
         if "delivery" in intent:
             values |= label_values(Delivery.from_json(intent["delivery"]).onto(entry))
-            operation = abridged(operation, entry, lambda: self._ledger.last_done(entry.id))
+            operation = abridged(operation, entry, lambda: self._operations.last_done(entry.id))
         if operation.kind == "drop" and intent.get("location"):
             self._store.purge(intent["location"])
         if operation.kind == "create":
@@ -68,7 +68,7 @@ class Reconciler:
         action, detail = operation.intent.get("action", operation.kind), operation.intent.get("detail")
         about = {"object_id": operation.object_id, "operation_id": operation.id, "detail": detail}
         with self._scope.writing():
-            self._ledger.end(operation, state, snapshot_id)
+            self._operations.end(operation, state, snapshot_id)
             self._audit.add(operation.actor, action, state, operation.coordinate, **about)
 
     def _settle(self, operation: Operation) -> Settled:

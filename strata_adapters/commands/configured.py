@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from strata_adapters.commands.connection import is_lake, open_warehouse
 from strata_adapters.errors import ProjectError
-from strata_adapters.monitoring.monitor import Monitor, site_key
+from strata_adapters.monitoring.monitor import Monitor, warehouse_id_of
 from strata_adapters.planning.policy import Instant, Policy, make_policy
 from strata_adapters.project.config import load_config
 from strata_adapters.project.discovery import Declarations
@@ -20,7 +20,7 @@ from strata_adapters.project.plugins import DEFAULT_URL
 from strata_adapters.warehouse import Settings, Warehouse
 
 if TYPE_CHECKING:
-    from strata_adapters.catalog.access import Access
+    from strata_adapters.catalog.access.managing import Access
     from strata_adapters.catalog.lake import Lake
     from strata_adapters.commands.query.results import QueryResult
     from strata_adapters.commands.query.running import Models
@@ -31,15 +31,15 @@ Connector = Callable[[Settings], Warehouse]
 Names = str | Sequence[str]
 
 
-def site_at(path: PathLike | None, warehouse: str | None, target: str | None) -> Site:
+def load_warehouse(path: PathLike | None, warehouse: str | None, target: str | None) -> ConfiguredWarehouse:
     """It reads no model, so that a mistake in one does not lock anyone out."""
     place = Path(path or ".")
     if not os.path.exists(place):  # noqa: PTH110  (Path's raises on a name that is too long)
         raise ProjectError(f"{place} does not exist", hint="Give --project a .strata file, or a project's folder.")
-    return Site(place if place.is_dir() else place.parent, warehouse, target, {})
+    return ConfiguredWarehouse(place if place.is_dir() else place.parent, warehouse, target, {})
 
 
-class Site:
+class ConfiguredWarehouse:
     """A warehouse, as the arguments and a folder's `strata.toml` name it."""
 
     #: See `Settings.alone`. Not public.
@@ -107,10 +107,10 @@ class Site:
         return None
 
     def _monitor(self) -> Monitor:
-        site = "" if callable(self._named_warehouse) else site_key(*self._address(), self.folder)
+        warehouse_id = "" if callable(self._named_warehouse) else warehouse_id_of(*self._address(), self.folder)
         declared = self._declared()
         models = [model.name.value for model in declared.models.values()] if declared else []
-        return Monitor(self.folder, site, self._target.name, self._config.monitoring, models)
+        return Monitor(self.folder, warehouse_id, self._target.name, self._config.monitoring, models)
 
     def _policy(self, now: Instant, freshness: str | None = None, partitions: Names = (), *flags: bool) -> Policy:
         return make_policy(self._config.timezone, now, freshness, listed(partitions), *flags)

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from strata_adapters.catalog import stored
-from strata_adapters.catalog.door import Door
-from strata_adapters.catalog.names import LONGEST_NAME, check_name, numbered, shown, split_coordinate
-from strata_adapters.catalog.objects import Entry, Taken, Written
-from strata_adapters.catalog.writing import Request, Rows, create_table, key_columns, write_table
+from strata_adapters.catalog.objects import stored
+from strata_adapters.catalog.objects.names import LONGEST_NAME, check_name, numbered, shown, split_coordinate
+from strata_adapters.catalog.objects.vocabulary import Entry, Taken, Written
+from strata_adapters.catalog.writes.door import Door
+from strata_adapters.catalog.writes.writing import Request, Rows, create_table, key_columns, write_table
 from strata_adapters.changes.file_listing import stat_file
 from strata_adapters.errors import ModelError, ProjectError, WarehouseError
 from strata_adapters.execution.contracts import widens
@@ -74,7 +74,8 @@ def shaped(
 
 def _partition_key(door: Door, text: str) -> str:
     from strata_adapters.analysis.translation import translate_key
-    from strata_adapters.catalog.queries import ENGINE_SQL, parse_query, refuse_outside_reads
+    from strata_adapters.catalog.access.parsing import ENGINE_SQL, parse_query
+    from strata_adapters.catalog.access.queries import refuse_outside_reads
 
     written = as_expression(text)
     key = translate_key(Text(written, "partition_by", written, 0), ENGINE_SQL, door.dialect, ())

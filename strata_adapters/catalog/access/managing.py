@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 
-from strata_adapters.catalog.gate import ROLES, Gate
+from strata_adapters.catalog.access.gate import ROLES, Gate
 from strata_adapters.catalog.index.audit import Event
 from strata_adapters.catalog.index.grants import Grant, Grants
 from strata_adapters.catalog.index.principals import Principal, Principals, Token
-from strata_adapters.catalog.names import check_name, is_storable, name_key, shown
-from strata_adapters.catalog.objects import Entry, NotFound, Taken
+from strata_adapters.catalog.objects.names import check_name, is_storable, name_key, shown
+from strata_adapters.catalog.objects.vocabulary import Entry, NotFound, Taken
 from strata_adapters.errors import ProjectError
 
 FIRST_OWNER = "owner"

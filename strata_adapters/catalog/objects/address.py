@@ -6,8 +6,8 @@ import os
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
-from strata_adapters.catalog.names import shown, split_coordinate
-from strata_adapters.catalog.objects import DEFAULT_CATALOG, DEFAULT_SCHEMA
+from strata_adapters.catalog.objects.names import shown, split_coordinate
+from strata_adapters.catalog.objects.vocabulary import DEFAULT_CATALOG, DEFAULT_SCHEMA
 from strata_adapters.errors import ProjectError
 from strata_adapters.redaction import remember_secret, remember_url_secrets
 

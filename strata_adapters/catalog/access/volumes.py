@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
-from strata_adapters.catalog.door import Door
-from strata_adapters.catalog.names import is_storable, shown
-from strata_adapters.catalog.objects import Entry, NotFound
+from strata_adapters.catalog.access.reader import Reader
+from strata_adapters.catalog.objects.names import is_storable, shown
+from strata_adapters.catalog.objects.vocabulary import Entry, NotFound
 from strata_adapters.errors import ProjectError, StrataError
 
 _LONGEST_PATH = 800
@@ -21,46 +21,46 @@ def prefix(volume: Entry) -> str:
     return f"volumes/{volume.id}"
 
 
-def put(door: Door, volume: Entry, path: str, content: IO[bytes]) -> None:
+def put(reader: Reader, volume: Entry, path: str, content: IO[bytes]) -> None:
     inside = _inside(volume, path)
-    with _audited(door, "put", volume, path):
-        door.store.storage.put(inside, content)
+    with _audited(reader, "put", volume, path):
+        reader.store.storage.put(inside, content)
 
 
-def get(door: Door, volume: Entry, path: str) -> IO[bytes]:
-    content = door.store.storage.open(_inside(volume, path))
+def get(reader: Reader, volume: Entry, path: str) -> IO[bytes]:
+    content = reader.store.storage.open(_inside(volume, path))
     if content is None:
         raise NotFound(f"{volume.coordinate} has no file {shown(path)}", hint="`strata catalog ls` lists its files.")
     return content
 
 
-def files(door: Door, volume: Entry, folder: str) -> dict[str, int]:
+def files(reader: Reader, volume: Entry, folder: str) -> dict[str, int]:
     """Sizes, by path from the top of the volume."""
     folder = folder.rstrip("/")
-    found = door.store.storage.list(_inside(volume, folder) if folder else prefix(volume))
+    found = reader.store.storage.list(_inside(volume, folder) if folder else prefix(volume))
     return {f"{folder}/{path}" if folder else path: size for path, size in sorted(found.items())}
 
 
-def remove(door: Door, volume: Entry, path: str) -> None:
-    get(door, volume, path).close()
-    with _audited(door, "remove", volume, path):
-        door.store.storage.delete(_inside(volume, path))
+def remove(reader: Reader, volume: Entry, path: str) -> None:
+    get(reader, volume, path).close()
+    with _audited(reader, "remove", volume, path):
+        reader.store.storage.delete(_inside(volume, path))
 
 
-def clear(door: Door, volume: Entry) -> None:
-    for path in door.store.storage.list(prefix(volume)):
-        door.store.storage.delete(f"{prefix(volume)}/{path}")
+def clear(reader: Reader, volume: Entry) -> None:
+    for path in reader.store.storage.list(prefix(volume)):
+        reader.store.storage.delete(f"{prefix(volume)}/{path}")
 
 
 @contextmanager
-def _audited(door: Door, action: str, volume: Entry, path: str) -> Iterator[None]:
+def _audited(reader: Reader, action: str, volume: Entry, path: str) -> Iterator[None]:
     """Storage has no transactions, so the log is written first: a crash may leave a line too many, never too few."""
-    door.record(action, volume, path)
+    reader.record(action, volume, path)
     try:
         yield
     except BaseException:
         with suppress(StrataError):
-            door.audit.add(door.actor, action, "aborted", volume.coordinate, object_id=volume.id, detail=path)
+            reader.audit.add(reader.actor, action, "aborted", volume.coordinate, object_id=volume.id, detail=path)
         raise
 
 

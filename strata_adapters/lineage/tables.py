@@ -22,7 +22,7 @@ from strata_adapters.warehouse import Warehouse
 MISSING = "missing"
 
 
-class Place(ABC):
+class Tables(ABC):
     def __init__(self, graph: LineageGraph) -> None:
         self.graph = graph
         #: The keys of what hidden objects read.
@@ -48,7 +48,7 @@ class Place(ABC):
         return self.graph.add(Node(f"file {name}", redact(name), "file"))
 
 
-class WarehousePlace(Place):
+class WarehouseTables(Tables):
     def __init__(self, graph: LineageGraph, warehouse: Warehouse) -> None:
         super().__init__(graph)
         self._warehouse = warehouse

@@ -28,10 +28,10 @@ from strata_iceberg.catalogs import open_catalog
 from strata_iceberg.column_types import to_column
 from strata_iceberg.contents import Manifests
 from strata_iceberg.failures import translated
+from strata_iceberg.scratch import Scratch
 from strata_iceberg.shapes import transforms
 from strata_iceberg.swapping import lost_race, swap
 from strata_iceberg.table import IcebergTable
-from strata_iceberg.workbench import Workbench
 
 # Each metadata file repeats every snapshot, so keeping them all would take the square of their number.
 _FEW_METADATA_FILES = {
@@ -44,10 +44,10 @@ _PLAIN_NAME = re.compile(r"[a-z0-9][a-z0-9_]*")
 _UNIQUE_FOLDER = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}$")
 
 
-class Lake:
-    def __init__(self, address: Address, bench: Workbench, read_only: bool) -> None:
+class CatalogClient:
+    def __init__(self, address: Address, scratch: Scratch, read_only: bool) -> None:
         self._address = address
-        self._bench = bench
+        self._scratch = scratch
         self._read_only = read_only
         self._manifests = Manifests()
         self._catalog: Catalog | None = None
@@ -89,7 +89,7 @@ class Lake:
     ) -> IcebergTable:
         catalog, schema = self._writable(), layouts.schema_for(columns)
         keys = layouts.over([to_column(field) for field in schema.fields], keys)
-        shapes = transforms(keys, self._bench.timezone)
+        shapes = transforms(keys, self._scratch.timezone)
         spec = layouts.spec_for([shape for shape in shapes if shape], schema)
         noted = {**_DEFAULTS, **properties, _MADE_HERE: "1"}
         if splits := [key.expression for key, shape in zip(keys, shapes, strict=True) if shape is None]:
@@ -229,7 +229,7 @@ class Lake:
         return _MADE_HERE in table.properties and _UNIQUE_FOLDER.search(table.location) is not None
 
     def _table(self, place: Place, table: Table) -> IcebergTable:
-        return IcebergTable(place, table, self._manifests, self._bench)
+        return IcebergTable(place, table, self._manifests, self._scratch)
 
     def _open(self) -> Catalog | None:
         with self._opening:

@@ -2,30 +2,25 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
 
-from sqlglot import ErrorLevel, TokenType, exp, tokenize
-from sqlglot.errors import SqlglotError
+from sqlglot import TokenType, exp, tokenize
 
-from strata_adapters.analysis.parsing import cte_named, from_items, parse_sql, too_deep
-from strata_adapters.analysis.query import slot
+from strata_adapters.analysis.parsing import cte_named, from_items, too_deep
 from strata_adapters.analysis.references import function_name
-from strata_adapters.analysis.splicing import splice
-from strata_adapters.analysis.translation import check_kind
 from strata_adapters.analysis.volatility import generates_rows
-from strata_adapters.catalog import stored
-from strata_adapters.catalog.directory import not_found
-from strata_adapters.catalog.door import Door
-from strata_adapters.catalog.objects import Entry, Forbidden, NotFound
+from strata_adapters.catalog.access.directory import not_found
+from strata_adapters.catalog.access.parsing import ENGINE_SQL, name_parts, named_tables, parse_query, with_tables
+from strata_adapters.catalog.access.reader import Reader
+from strata_adapters.catalog.objects import stored
+from strata_adapters.catalog.objects.vocabulary import Entry, Forbidden, NotFound
 from strata_adapters.errors import ProjectError
 from strata_adapters.language.declarations import Text
 from strata_adapters.store import StoredTable
 from strata_adapters.tables import Column
 
-ENGINE_SQL = "duckdb"
 _DEEPEST_VIEWS = 50
 _AT_HINT = "After a table's name, write AT (VERSION => snapshot id) or AT (TIMESTAMP => instant)."
 #: They tell of the machine or the engine, rather than of their arguments.
@@ -35,64 +30,33 @@ _PRYING = frozenset(
 )
 
 
-def parse_query(sql: str, dialect: str = ENGINE_SQL, where: str = "query") -> tuple[str, exp.Expr]:
-    """One read-only statement, as text and as a tree in the engine's dialect."""
-    origin = Text(sql, where, sql, 0)
-    tree = parse_sql(sql, origin, dialect)
-    check_kind(tree, origin, expression=False)
-    if dialect == ENGINE_SQL:
-        return sql, tree
-    try:
-        return parse_query(tree.sql(ENGINE_SQL, unsupported_level=ErrorLevel.RAISE), where=where)
-    except SqlglotError as error:
-        raise ProjectError(f"the SQL cannot be translated from {dialect}: {error}") from None
-
-
-def named_tables(tree: exp.Expr) -> list[exp.Table]:
-    tables = tree.find_all(exp.Table)
-    return [table for table in tables if isinstance(table.this, exp.Identifier | exp.Dot) and not cte_named(table)]
-
-
-def name_parts(table: exp.Table) -> tuple[str, ...]:
-    return tuple(part.name for part in table.parts)
-
-
-def with_tables(sql: str, tree: exp.Expr, replacements: Sequence[tuple[exp.Table, str]]) -> str:
-    """The user's own text, with these tables replaced, each under its old name."""
-    template = splice(sql, tree, [(table, number) for number, (table, _) in enumerate(replacements)], ENGINE_SQL)
-    if template is None:
-        raise ProjectError("a table's name in this SQL cannot be read", hint="Write catalog.schema.name.")
-    names = {slot(number): name for number, (_, name) in enumerate(replacements)}
-    return re.sub("|".join(map(re.escape, names)), lambda match: names[match[0]], template) if names else template
-
-
 class QueryPlanner:
     """Plans one query. `reads` then holds each object that it touches, with the version of each table."""
 
-    def __init__(self, door: Door, load: Callable[[Entry], StoredTable] | None = None) -> None:
+    def __init__(self, reader: Reader, load: Callable[[Entry], StoredTable] | None = None) -> None:
         self.reads: dict[str, tuple[Entry, StoredTable | None]] = {}
         self.paths: list[str] = []
         #: Those of `reads` that the query names itself.
         self.named: dict[str, Entry] = {}
-        self._door = door
-        self._load = load or door.directory.require
+        self._reader = reader
+        self._load = load or reader.directory.require
         self._ctes: dict[tuple[str, tuple[str, ...], str], tuple[str, str]] = {}
         self._expanding: list[str] = []
 
     def plan(self, sql: str, dialect: str = ENGINE_SQL, *, home: Sequence[str] = (), sealed: bool = False) -> str:
         """A `sealed` query may read the catalog's objects, and nothing else. A view always is, and a principal's."""
-        sealed = sealed or self._door.principal is not None
+        sealed = sealed or self._reader.principal is not None
         try:
             return self._with_ctes(self._resolved(*parse_query(sql, dialect), home, sealed))
         except RecursionError:
             raise too_deep(Text(sql, "query", sql, 0)) from None
 
     def plan_object(self, entry: Entry) -> str:
-        return self._with_ctes(f"SELECT * FROM {self._cte(self._door.require('read', entry), ())}")
+        return self._with_ctes(f"SELECT * FROM {self._cte(self._reader.require('read', entry), ())}")
 
     def columns(self, planned: str) -> tuple[Column, ...]:
         """Binding evaluates constants, so it is done where only the query's own files can be reached."""
-        engine = self._door.store.engine
+        engine = self._reader.store.engine
         with engine.confined(self.paths) or nullcontext(engine) as confined:
             return confined.describe(planned)
 
@@ -112,8 +76,8 @@ class QueryPlanner:
         return with_tables(sql, tree, ctes)
 
     def _entry(self, table: exp.Table, home: Sequence[str]) -> Entry:
-        entry = self._door.directory.at(name_parts(table), home=home)
-        if entry is None or not self._door.sees(entry):
+        entry = self._reader.directory.at(name_parts(table), home=home)
+        if entry is None or not self._reader.sees(entry):
             through = f", which the view {self._expanding[-1]} reads" if self._expanding else ""
             missing = not_found(name_parts(table), "table or view", entry)
             missing.message += through
@@ -122,7 +86,7 @@ class QueryPlanner:
             raise ProjectError(f"{entry.coordinate} is a volume", hint="Get its files with `strata catalog get`.")
         if not self._expanding:
             self.named[entry.coordinate] = entry
-        return self._door.require("read", entry)
+        return self._reader.require("read", entry)
 
     def _table(self, entry: Entry) -> StoredTable | None:
         if entry.coordinate not in self.reads:
@@ -140,7 +104,7 @@ class QueryPlanner:
             raise ProjectError(f"the view {entry.coordinate} has no earlier versions", hint=_AT_HINT)
         if when.name.upper() != "AT" or unit not in ("VERSION", "TIMESTAMP") or value.find(exp.Query):
             raise ProjectError(f"{when.sql(ENGINE_SQL)[:80]} names no version of {entry.coordinate}", hint=_AT_HINT)
-        engine, written = self._door.store.engine, value.sql(ENGINE_SQL)
+        engine, written = self._reader.store.engine, value.sql(ENGINE_SQL)
         asked = f"CAST({written} AS BIGINT)" if unit == "VERSION" else f"epoch(CAST({written} AS TIMESTAMPTZ))"
         with engine.confined() or nullcontext(engine) as confined:
             [(number,)] = confined.execute(f"SELECT {asked}")
@@ -154,7 +118,7 @@ class QueryPlanner:
         return earlier
 
     def _cte(self, entry: Entry, reserved: tuple[str, ...], when: exp.Expr | None = None) -> str:
-        key, dialect = (entry.coordinate, reserved, when.sql(ENGINE_SQL) if when else ""), self._door.dialect
+        key, dialect = (entry.coordinate, reserved, when.sql(ENGINE_SQL) if when else ""), self._reader.dialect
         if key not in self._ctes:
             if table := self._earlier(entry, when) if when else self._table(entry):
                 scan = table.scan()

@@ -8,12 +8,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from strata_adapters.catalog import stored
-from strata_adapters.catalog.door import Door
+from strata_adapters.catalog.access.labelling import Delivery
 from strata_adapters.catalog.index.entries import draft
 from strata_adapters.catalog.index.lineage import Record
-from strata_adapters.catalog.labelling import Delivery
-from strata_adapters.catalog.objects import BrokenKey, Entry, Taken, Written
+from strata_adapters.catalog.objects import stored
+from strata_adapters.catalog.objects.vocabulary import BrokenKey, Entry, Taken, Written
+from strata_adapters.catalog.writes.door import Door
 from strata_adapters.drivers import retrying
 from strata_adapters.errors import Conflict, ProjectError, StrataError, WarehouseError, did_you_mean
 from strata_adapters.partitioning import PartitionKey
@@ -48,7 +48,7 @@ class Rows:
 
 @dataclass(frozen=True)
 class Request:
-    """What the ledger records of a write. `sets` are values that the object takes once the write has landed."""
+    """What the Index records of a write. `sets` are values that the object takes once the write has landed."""
 
     #: As the audit log names it.
     action: str

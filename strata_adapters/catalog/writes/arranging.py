@@ -6,17 +6,17 @@ import json
 from dataclasses import replace
 from typing import Any
 
-from strata_adapters.catalog import volumes
-from strata_adapters.catalog.directory import id_name
-from strata_adapters.catalog.door import Door
+from strata_adapters.catalog.access import volumes
+from strata_adapters.catalog.access.directory import id_name
+from strata_adapters.catalog.access.labelling import labelled
 from strata_adapters.catalog.index.entries import name_taken, name_values
-from strata_adapters.catalog.labelling import labelled
-from strata_adapters.catalog.objects import (
+from strata_adapters.catalog.objects.vocabulary import (
     LEAVES,
     Entry,
     Taken,
     coordinate,
 )
+from strata_adapters.catalog.writes.door import Door
 from strata_adapters.errors import Conflict, ProjectError
 from strata_adapters.store import Place, StoredTable
 

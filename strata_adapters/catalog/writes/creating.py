@@ -6,17 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from strata_adapters.catalog import lineage
-from strata_adapters.catalog.arranging import refuse_taken
-from strata_adapters.catalog.describing import plan_query
-from strata_adapters.catalog.door import Door
-from strata_adapters.catalog.importing import shaped
+from strata_adapters.catalog.access.describing import plan_query
+from strata_adapters.catalog.access.labelling import Delivery, labelled
 from strata_adapters.catalog.index.audit import AuditLog
 from strata_adapters.catalog.index.entries import Entries, draft
 from strata_adapters.catalog.index.scope import Scope, workspace_id
-from strata_adapters.catalog.labelling import Delivery, labelled
-from strata_adapters.catalog.names import check_name, check_sql, name_key, shown, split_coordinate
-from strata_adapters.catalog.objects import (
+from strata_adapters.catalog.objects.names import check_name, check_sql, name_key, shown, split_coordinate
+from strata_adapters.catalog.objects.vocabulary import (
     DEFAULT_CATALOG,
     DEFAULT_SCHEMA,
     KINDS,
@@ -27,7 +23,11 @@ from strata_adapters.catalog.objects import (
     Written,
     coordinate,
 )
-from strata_adapters.catalog.writing import Request, create_table
+from strata_adapters.catalog.writes import lineage
+from strata_adapters.catalog.writes.arranging import refuse_taken
+from strata_adapters.catalog.writes.door import Door
+from strata_adapters.catalog.writes.importing import shaped
+from strata_adapters.catalog.writes.writing import Request, create_table
 from strata_adapters.errors import ProjectError
 from strata_adapters.provenance import Labels
 from strata_adapters.receipts import digest
@@ -78,7 +78,7 @@ def create(
 
 
 def create_view(door: Door, schema: Entry, name: str, sql: str, **about: Any) -> Entry:
-    from strata_adapters.catalog.queries import QueryPlanner
+    from strata_adapters.catalog.access.queries import QueryPlanner
 
     planner = QueryPlanner(door)
     planner.columns(planner.plan(check_sql(sql), home=schema.path, sealed=True))

@@ -6,11 +6,11 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 
-from strata_adapters.catalog import stored
-from strata_adapters.catalog.door import Door
-from strata_adapters.catalog.labelling import deliveries_of, with_history
-from strata_adapters.catalog.objects import Entry, History, NotFound, Written
-from strata_adapters.catalog.writing import Request
+from strata_adapters.catalog.access.labelling import deliveries_of, with_history
+from strata_adapters.catalog.objects import stored
+from strata_adapters.catalog.objects.vocabulary import Entry, History, NotFound, Written
+from strata_adapters.catalog.writes.door import Door
+from strata_adapters.catalog.writes.writing import Request
 from strata_adapters.store import StoredTable, Vacuumed
 
 
@@ -29,8 +29,8 @@ def roll_back(door: Door, entry: Entry, snapshot_id: int, request: Request) -> W
             hint = "`strata history` lists those that have not expired."
             raise NotFound(f"{held.coordinate} has no snapshot {snapshot_id}", hint=hint)
 
-        written_by = door.ledger.find(snapshot.notes.get(stored.OPERATION_ID, ""))
-        deliveries = deliveries_of(door.ledger.done_until(written_by) if written_by else ())
+        written_by = door.operations.find(snapshot.notes.get(stored.OPERATION_ID, ""))
+        deliveries = deliveries_of(door.operations.done_until(written_by) if written_by else ())
         request = replace(request, delivery=with_history(held, deliveries))
 
         def act(operation_id: str) -> int:

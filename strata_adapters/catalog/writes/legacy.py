@@ -5,12 +5,19 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import replace
 
-from strata_adapters.catalog import stored
-from strata_adapters.catalog.arranging import relocate
-from strata_adapters.catalog.directory import belongs_to, not_found
-from strata_adapters.catalog.door import Door
-from strata_adapters.catalog.names import name_key
-from strata_adapters.catalog.objects import DEFAULT_CATALOG, DEFAULT_SCHEMA, LEGACY_NAMESPACE, Entry, Migrated, Taken
+from strata_adapters.catalog.access.directory import belongs_to, not_found
+from strata_adapters.catalog.objects import stored
+from strata_adapters.catalog.objects.names import name_key
+from strata_adapters.catalog.objects.vocabulary import (
+    DEFAULT_CATALOG,
+    DEFAULT_SCHEMA,
+    LEGACY_NAMESPACE,
+    Entry,
+    Migrated,
+    Taken,
+)
+from strata_adapters.catalog.writes.arranging import relocate
+from strata_adapters.catalog.writes.door import Door
 from strata_adapters.store import Place, StoredTable
 
 _IN_FLIGHT = "a write is in flight"
@@ -59,7 +66,7 @@ def _migrate_one(door: Door, table: StoredTable, entry: Entry | None, apply: boo
     to = Place(entry.namespace, name)
     skipped = Migrated(name, entry.coordinate, table.place, to, "skipped", _IN_FLIGHT)
     if not apply:
-        busy = not entry.outside and door.ledger.open(entry.id)
+        busy = not entry.outside and door.operations.open(entry.id)
         return skipped if busy else replace(skipped, outcome="would move", why=None)
     entry = door.own(entry)
     with door.scope.database.locks.attempt(entry.id) as free:

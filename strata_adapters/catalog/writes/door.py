@@ -5,21 +5,21 @@ from __future__ import annotations
 import re
 import uuid
 import zlib
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from strata_adapters.catalog import stored
-from strata_adapters.catalog.address import Address
-from strata_adapters.catalog.directory import Directory, not_found
-from strata_adapters.catalog.gate import Gate, Permission
-from strata_adapters.catalog.index.ledger import Ledger, Operation, OperationKind
+from strata_adapters.catalog.access.directory import not_found
+from strata_adapters.catalog.access.reader import Reader
+from strata_adapters.catalog.index.operations import Operation, OperationKind
 from strata_adapters.catalog.index.scope import Scope
-from strata_adapters.catalog.names import shown
-from strata_adapters.catalog.objects import KINDS, Entry, ObjectKind, Taken, Written
-from strata_adapters.catalog.reconciliation import Reconciler
+from strata_adapters.catalog.objects import stored
+from strata_adapters.catalog.objects.address import Address
+from strata_adapters.catalog.objects.names import shown
+from strata_adapters.catalog.objects.vocabulary import Entry, Taken, Written
+from strata_adapters.catalog.writes.reconciliation import Reconciler
 from strata_adapters.errors import ProjectError, StrataError
 from strata_adapters.store import TableStore
 
@@ -28,31 +28,10 @@ _OPERATION_ID = re.compile(r"[!-~]{1,128}")
 _OPERATION_LOCKS = 1024
 
 
-class Door(Gate):
-    enforced_by = "every command and request that carries a token"
-
+class Door(Reader):
     def __init__(self, store: TableStore, scope: Scope, address: Address) -> None:
-        super().__init__(scope, address.token)
-        self.store = store
-        self.dialect = store.dialect
-        self.address = address
-        self.ledger = Ledger(scope)
-        self.directory = Directory(store, scope, address)
+        super().__init__(store, scope, address)
         self.reconciler = Reconciler(store, scope, self.directory)
-
-    def find(self, name: str, permission: Permission | None, kinds: Collection[ObjectKind] = KINDS) -> Entry:
-        """With no `permission`, it is enough that the caller may know of the object."""
-        what, other, hidden = "object" if len(kinds) > 3 else " or ".join(kinds), None, None
-        for entry in self.directory.named(name, kinds):
-            if not self.sees(entry):
-                hidden = hidden or entry
-            elif entry.kind in kinds:
-                return self.require(permission, entry) if permission else entry
-            else:
-                other = other or entry
-        if other:
-            raise ProjectError(f"{other.coordinate} is a {other.kind}, not a {what}")
-        raise not_found(name, what, hidden)
 
     def parent_for(self, path: Sequence[str]) -> Entry:
         """Where a new object of this full path goes, if the caller may put one there."""
@@ -105,7 +84,7 @@ class Door(Gate):
             if kind == "create":
                 self.entries.add(entry, ready=False)
                 self.adopt_as_owner(entry)
-            self.ledger.begin(operation)
+            self.operations.begin(operation)
         try:
             snapshot_id = act(operation.id)
         except BaseException:
@@ -124,11 +103,11 @@ class Door(Gate):
             raise ProjectError(f"{shown(operation_id)} is not an operation id", hint=hint)
         locks = self.scope.database.locks
         with locks.hold(f"operation-{zlib.crc32(operation_id.encode()) % _OPERATION_LOCKS}", "this operation id"):
-            earlier = self.ledger.find(operation_id)
+            earlier = self.operations.find(operation_id)
             if earlier and earlier.state == "open":
                 with locks.hold(earlier.object_id, earlier.coordinate):
                     self.reconciler.settle_object(earlier.object_id)
-                earlier = self.ledger.find(operation_id)
+                earlier = self.operations.find(operation_id)
             return self._repeated(earlier, request) if earlier and earlier.state == "done" else write()
 
     def _repeated(self, earlier: Operation, request: str) -> Written:

@@ -4,38 +4,39 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from strata_adapters.catalog import stored, volumes
-from strata_adapters.catalog.door import Door
-from strata_adapters.catalog.labelling import labelled
-from strata_adapters.catalog.names import check_sql
-from strata_adapters.catalog.objects import Description, Entry, PlannedQuery
+from strata_adapters.catalog.access import volumes
+from strata_adapters.catalog.access.labelling import labelled
+from strata_adapters.catalog.access.reader import Reader
+from strata_adapters.catalog.objects import stored
+from strata_adapters.catalog.objects.names import check_sql
+from strata_adapters.catalog.objects.vocabulary import Description, Entry, PlannedQuery
 from strata_adapters.errors import ProjectError, WarehouseError
 from strata_adapters.provenance import combine
 from strata_adapters.store import StoredTable
 
 
-def describe(door: Door, entry: Entry) -> Description:
+def describe(reader: Reader, entry: Entry) -> Description:
     if entry.kind == "volume":
-        files = volumes.files(door, entry, "")
+        files = volumes.files(reader, entry, "")
         return Description(entry, files=len(files), size=sum(files.values()), location=volumes.prefix(entry))
     if entry.kind == "view":
-        return _describe_view(door, labelled(door.directory, entry))
+        return _describe_view(reader, labelled(reader.directory, entry))
     if entry.kind != "table":
         return Description(entry)
-    table = door.directory.load(entry)
+    table = reader.directory.load(entry)
     if table is None:
         return Description(entry, place=entry.place, status="missing")
-    writing = not entry.outside and door.ledger.open(entry.id)
+    writing = not entry.outside and reader.operations.open(entry.id)
     return replace(describe_read(entry, table), status="writing" if writing else "ready")
 
 
-def plan_query(door: Door, sql: str, dialect: str = "duckdb", *, sealed: bool = False) -> PlannedQuery:
-    from strata_adapters.catalog.queries import QueryPlanner
+def plan_query(reader: Reader, sql: str, dialect: str = "duckdb", *, sealed: bool = False) -> PlannedQuery:
+    from strata_adapters.catalog.access.queries import QueryPlanner
 
-    planner, seen = QueryPlanner(door), dict[str, Entry]()
+    planner, seen = QueryPlanner(reader), dict[str, Entry]()
     planned = planner.plan(check_sql(sql), dialect, sealed=sealed)
-    reads = tuple(describe_read(labelled(door.directory, e, seen), table) for e, table in planner.reads.values())
-    labels = combine([labelled(door.directory, entry, seen).labels for entry in planner.named.values()])
+    reads = tuple(describe_read(labelled(reader.directory, e, seen), table) for e, table in planner.reads.values())
+    labels = combine([labelled(reader.directory, entry, seen).labels for entry in planner.named.values()])
     return PlannedQuery(planned, tuple(dict.fromkeys(planner.paths)), reads, labels)
 
 
@@ -50,11 +51,11 @@ def describe_read(entry: Entry, table: StoredTable | None) -> Description:
     )
 
 
-def _describe_view(door: Door, view: Entry) -> Description:
-    from strata_adapters.catalog.queries import QueryPlanner
+def _describe_view(reader: Reader, view: Entry) -> Description:
+    from strata_adapters.catalog.access.queries import QueryPlanner
 
     try:
-        planner = QueryPlanner(door)
+        planner = QueryPlanner(reader)
         return Description(view, planner.columns(planner.plan_object(view)))
     except (ProjectError, WarehouseError):
         return Description(view, status="broken")

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from strata_adapters.catalog.directory import Directory
-from strata_adapters.catalog.index.ledger import Operation
-from strata_adapters.catalog.objects import Entry
+from strata_adapters.catalog.access.directory import Directory
+from strata_adapters.catalog.index.operations import Operation
+from strata_adapters.catalog.objects.vocabulary import Entry
 from strata_adapters.errors import ProjectError
 from strata_adapters.provenance import Labels, Provenance, combine, union
 from strata_adapters.receipts import digest
@@ -92,7 +92,7 @@ def labelled(directory: Directory, entry: Entry, seen: dict[str, Entry] | None =
     """A view holds no rows, so it inherits from whatever it reads now, whoever is asking."""
     if entry.sql is None:
         return entry
-    from strata_adapters.catalog.queries import name_parts, named_tables, parse_query
+    from strata_adapters.catalog.access.parsing import name_parts, named_tables, parse_query
 
     seen = {} if seen is None else seen
     if entry.id not in seen:

@@ -1,4 +1,4 @@
-"""The ledger: what each write meant to do, recorded before the catalog is touched, and how it ended."""
+"""Operations: what each write meant to do, recorded before the catalog is touched, and how it ended."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Operation:
 _SELECT = sa.select(*(operations.c[each.name] for each in fields(Operation)))
 
 
-class Ledger:
+class Operations:
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
 

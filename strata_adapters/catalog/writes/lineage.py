@@ -6,13 +6,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePath
 
-from strata_adapters.catalog.door import Door
 from strata_adapters.catalog.index.lineage import Read, Record
-from strata_adapters.catalog.models.binding import Binder
-from strata_adapters.catalog.objects import Entry, PlannedQuery
+from strata_adapters.catalog.objects.vocabulary import Entry, PlannedQuery
+from strata_adapters.catalog.writes.door import Door
 from strata_adapters.provenance import Labels
 from strata_adapters.redaction import redact
-from strata_adapters.tables import Column
+from strata_adapters.tables import Column, Relation
 from strata_adapters.tracing import ANY, Traced, fitted, untraced
 from strata_adapters.warehouse import About
 
@@ -29,7 +28,8 @@ def of_reads(entries: Iterable[Entry], *, replaces: bool) -> Record | None:
 
 
 def of_query(door: Door, sql: str, planned: PlannedQuery, columns: Sequence[Column]) -> Record:
-    from strata_adapters.catalog.queries import QueryPlanner, name_parts, named_tables, parse_query
+    from strata_adapters.catalog.access.parsing import name_parts, named_tables, parse_query
+    from strata_adapters.catalog.access.queries import QueryPlanner
     from strata_adapters.project.tracing import trace_tree
 
     tree = parse_query(sql)[1]
@@ -48,13 +48,13 @@ def of_query(door: Door, sql: str, planned: PlannedQuery, columns: Sequence[Colu
     return _record("table", {name: _object(entry) for name, entry in entries.items()}, trace, columns)
 
 
-def of_model(binder: Binder, about: About, columns: Sequence[Column]) -> Record:
+def of_model(find: Callable[[Relation], Entry | None], about: About, columns: Sequence[Column]) -> Record:
     reads = {}
     for origin in about.inputs:
         if origin.relation is None:
             reads[origin.name] = _file(PurePath(origin.name).name, origin.labels)
-        elif found := binder.find(origin.relation):
-            reads[origin.name] = _object(found.entry)
+        elif entry := find(origin.relation):
+            reads[origin.name] = _object(entry)
     return _record("model", reads, about.trace or (lambda: untraced(reads)), columns)
 
 

@@ -12,7 +12,15 @@ from strata_adapters.catalog.index.entries import Entries
 from strata_adapters.catalog.index.grants import Grants, Holdings
 from strata_adapters.catalog.index.principals import Principal, Principals
 from strata_adapters.catalog.index.scope import Scope
-from strata_adapters.catalog.objects import KINDS, BrokenKey, Entry, Forbidden, NotFound, ObjectKind, Unauthenticated
+from strata_adapters.catalog.objects.vocabulary import (
+    KINDS,
+    BrokenKey,
+    Entry,
+    Forbidden,
+    NotFound,
+    ObjectKind,
+    Unauthenticated,
+)
 from strata_adapters.errors import ConnectionFailed, ProjectError
 
 Permission = Literal["browse", "read", "write", "create", "delete", "grant"]

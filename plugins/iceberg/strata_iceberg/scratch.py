@@ -21,7 +21,7 @@ _FRUGAL_MEMORY = "600MB"
 _FRUGAL_THREADS = 4
 
 
-class Workbench:
+class Scratch:
     def __init__(self, settings: Settings, frugal: bool) -> None:
         self.timezone = settings.timezone
         self._frugal = frugal

@@ -19,7 +19,7 @@ from strata_adapters.monitoring.database import open_history
 from strata_adapters.monitoring.history import History
 from strata_adapters.redaction import redact
 from strata_adapters.report.printable import printable
-from strata_adapters.server.dashboard.snapshot import Snapshot, history_of
+from strata_adapters.server.dashboard.overview import ProjectStatus, history_of
 from strata_adapters.server.project import Loaded, WatchedProject
 
 _log = logging.getLogger("uvicorn.error")
@@ -30,9 +30,9 @@ _GRACE = 1.5
 
 
 @dataclass
-class Check:
+class Poll:
     loaded: Loaded
-    snapshot: Snapshot
+    checked: ProjectStatus
     last_run: object
     #: Those that have been asked for since, by model.
     partitions: dict[str, Json | None] = field(default_factory=dict)
@@ -40,17 +40,17 @@ class Check:
 
     @cached_property
     def history(self) -> History | None:
-        return history_of(self.snapshot, None, 1)
+        return history_of(self.checked, None, 1)
 
 
-class Checker:
+class StatusPoller:
     def __init__(self, project: WatchedProject, every: float) -> None:
         """With `every` 0 it checks only when it is asked."""
         self._project = project
         self._every = every
         self.interval = every or USUAL_SECONDS
         self._asking = threading.Lock()
-        self._last: Check | None = None
+        self._last: Poll | None = None
         self._trouble: StrataError | None = None
         self._retry_at = 0.0
 
@@ -68,7 +68,7 @@ class Checker:
             if self._every:
                 thread.join(5)
 
-    def latest(self) -> tuple[Check | None, StrataError | None]:
+    def latest(self) -> tuple[Poll | None, StrataError | None]:
         """The last check that worked, and what has kept a later one from working. It never waits for an alert."""
         if self._asking.acquire(blocking=self._last is None):
             try:
@@ -94,20 +94,22 @@ class Checker:
                 return
             project: Project | None = loaded.project if in_background else loaded.without_alerts
             graph, at = loaded.graph, datetime.now(UTC)
-            snapshot = Snapshot(loaded.site, graph, project.status().models if project else (), at)
+            checked = ProjectStatus(loaded.configured, graph, project.status().models if project else (), at)
         except StrataError as error:
             if self._trouble is None or self._trouble.message != error.message:
                 _log.warning("the models cannot be checked: %s", printable(redact(error.message)))
             self._trouble, self._retry_at = error, time.monotonic() + _RETRY_SECONDS
             return
         # While this one was delivering alerts, a later one may have ended.
-        if self._last is None or self._last.snapshot.at <= at:
-            self._last, self._trouble = Check(loaded, snapshot, last_run), None
+        if self._last is None or self._last.checked.at <= at:
+            self._last, self._trouble = Poll(loaded, checked, last_run), None
 
 
 def _last_run(loaded: Loaded) -> object:
     """Something that differs after each run that shares the server's history."""
-    monitor = loaded.site._monitor()
+    monitor = loaded.configured._monitor()
     with suppress(StrataError), open_history(monitor._file, writes=False) as db:
-        return db.execute("SELECT max(id) FROM commands WHERE site = ? AND kind = 'run'", [monitor.site]).fetchone()[0]
+        return db.execute(
+            "SELECT max(id) FROM commands WHERE site = ? AND kind = 'run'", [monitor.warehouse_id]
+        ).fetchone()[0]
     return None

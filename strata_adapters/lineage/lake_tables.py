@@ -7,22 +7,22 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from strata_adapters.catalog import stored
-from strata_adapters.catalog.door import Door
+from strata_adapters.catalog.access.labelling import labelled
+from strata_adapters.catalog.access.parsing import name_parts, named_tables, parse_query
 from strata_adapters.catalog.index.lineage import Read, Record, Records
-from strata_adapters.catalog.labelling import labelled
-from strata_adapters.catalog.names import name_key, split_coordinate
-from strata_adapters.catalog.objects import Entry, NotFound, coordinate
-from strata_adapters.catalog.queries import name_parts, named_tables, parse_query
+from strata_adapters.catalog.objects import stored
+from strata_adapters.catalog.objects.names import name_key, split_coordinate
+from strata_adapters.catalog.objects.vocabulary import Entry, NotFound, coordinate
+from strata_adapters.catalog.writes.door import Door
 from strata_adapters.errors import ProjectError
 from strata_adapters.lineage.graph import LineageGraph, Node
-from strata_adapters.lineage.places import MISSING, Place
+from strata_adapters.lineage.tables import MISSING, Tables
 from strata_adapters.project.tracing import ColumnsOf, trace_tree
 from strata_adapters.tables import Relation
 from strata_adapters.tracing import ANY, Traced, fitted
 
 
-class LakePlace(Place):
+class LakeTables(Tables):
     def __init__(self, graph: LineageGraph, door: Door) -> None:
         super().__init__(graph)
         self._door = door

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from strata_adapters.catalog.access import Access
-from strata_adapters.catalog.gate import Gate, operator_name
+from strata_adapters.catalog.access.gate import Gate, operator_name
+from strata_adapters.catalog.access.managing import Access
 from strata_adapters.catalog.index.database import Database
 from strata_adapters.catalog.index.entries import Entries
 from strata_adapters.catalog.index.principals import workspace_of
 from strata_adapters.catalog.index.scope import Scope, workspace_id
-from strata_adapters.catalog.objects import DEFAULT_WORKSPACE
+from strata_adapters.catalog.objects.vocabulary import DEFAULT_WORKSPACE
 
 DEFAULT_INDEX = ".strata/index.sqlite"
 

@@ -1,0 +1,1 @@
+"""Who may see and do what, and how objects are found, described and queried as that caller."""
