@@ -9,12 +9,10 @@ from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, Any
 
 from strata_adapters.errors import ConnectionFailed, WarehouseError
-from strata_adapters.tables import Column
 from strata_adapters.warehouse import Row, Settings
 from strata_duckdb.database import LOCK_WAIT_SECONDS
 from strata_duckdb.dialect import DIALECT
 from strata_duckdb.session import Session
-from strata_duckdb.warehouse import DuckDBWarehouse
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -30,22 +28,7 @@ _CLOSED = (
 _HARMLESS = frozenset({"SELECT", "CREATE", "TRANSACTION", "SET", "MULTI"})
 
 
-class ConfinedWarehouse(DuckDBWarehouse):
-    """One query at a time."""
-
-    def __init__(self, settings: Settings, paths: Collection[str], memory: int | None) -> None:
-        super().__init__(settings)
-        self._session = self._confined = _ConfinedSession(settings, paths, memory)
-
-    def describe(self, select: str) -> tuple[Column, ...]:
-        rows = self._session.execute(f"DESCRIBE (\n{select}\n)")
-        return tuple(Column(name, DIALECT.parse_type(native)) for name, native, *_ in rows)
-
-    def arrow(self, select: str) -> Iterator[Any]:
-        return self._confined.batches(select)
-
-
-class _ConfinedSession(Session):
+class ConfinedSession(Session):
     def __init__(self, settings: Settings, paths: Collection[str], memory: int | None) -> None:
         super().__init__(settings)
         self._paths, self._memory = paths, memory

@@ -18,6 +18,7 @@ from strata_adapters.user_objects import UserObject
 from strata_adapters.warehouse import Row, Settings, Staged, Warehouse
 from strata_duckdb.attachments import Attachments, refusal
 from strata_duckdb.catalog import STAMP_PREFIX, Catalog
+from strata_duckdb.confinement import ConfinedSession
 from strata_duckdb.dbt_profile import settings_for
 from strata_duckdb.dialect import DIALECT
 from strata_duckdb.functions import Functions, survey_functions, users_types
@@ -110,8 +111,6 @@ class DuckDBWarehouse(Warehouse):
         self._session.interrupt()
 
     def confined(self, paths: Collection[str] = (), memory: int | None = None) -> Warehouse:
-        from strata_duckdb.confinement import ConfinedWarehouse
-
         return ConfinedWarehouse(self.settings, paths, memory)
 
     @cached_property
@@ -206,3 +205,18 @@ class DuckDBWarehouse(Warehouse):
         except WarehouseError as error:
             raise refusal(staged, error) from None
         return stamp
+
+
+class ConfinedWarehouse(DuckDBWarehouse):
+    """One query at a time."""
+
+    def __init__(self, settings: Settings, paths: Collection[str], memory: int | None) -> None:
+        super().__init__(settings)
+        self._session = self._confined = ConfinedSession(settings, paths, memory)
+
+    def describe(self, select: str) -> tuple[Column, ...]:
+        rows = self._session.execute(f"DESCRIBE (\n{select}\n)")
+        return tuple(Column(name, DIALECT.parse_type(native)) for name, native, *_ in rows)
+
+    def arrow(self, select: str) -> Iterator[Any]:
+        return self._confined.batches(select)
