@@ -261,7 +261,7 @@ class Project(ConfiguredWarehouse):
 
     def _link(self, dialect: Dialect, schema: str | None, policy: Policy, catalog: str | None = None) -> Graph:
         compiler = Compiler(self._config.dialect, dialect, self._config.functions, self._cache)
-        compiler.check_dialect(self._config.dialect_position)
+        compiler.check_dialect()
         linker = Linker(self._declarations, compiler, schema, self._config.timezone, self._variables, catalog)
         graph = linker.link(self.folder)
         asked = {

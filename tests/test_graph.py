@@ -115,4 +115,4 @@ def test_an_unknown_dialect_is_shown_where_it_is_set(box):
     box.write('# settings\ndialect = "snowflak"', "strata.toml")
     box.write(CHAIN)
     message = mistake(box)
-    assert "strata.toml:2:1" in message and "Did you mean 'snowflake'?" in message
+    assert "strata.toml: dialect:" in message and "Did you mean 'snowflake'?" in message

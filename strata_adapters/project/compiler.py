@@ -9,10 +9,10 @@ from pathlib import Path
 
 from strata_adapters.analysis.query import Query
 from strata_adapters.dialect import Dialect
-from strata_adapters.errors import Position, ProjectError
 from strata_adapters.keys import bare_column
 from strata_adapters.language.declarations import Text
 from strata_adapters.project.cache import Cache, file_stamp
+from strata_adapters.project.settings_file import located
 
 # Known without sqlglot, which a run with nothing new to parse does not import.
 BACKTICK_DIALECTS = frozenset({"bigquery", "databricks", "doris", "hive", "mysql", "spark", "spark2", "starrocks"})
@@ -35,16 +35,14 @@ class Compiler:
         stamp = file_stamp(Path(plugin_file)) if plugin_file else None
         return [self.written_in, self.dialect.name, stamp, sorted(self.functions)]
 
-    def check_dialect(self, position: Position | None) -> None:
-        """Refuse a project's dialect that sqlglot does not know. `position` is where it is set."""
+    def check_dialect(self) -> None:
+        """Refuse a project's dialect that sqlglot does not know."""
 
         def compute() -> bool:
             from strata_adapters.analysis.parsing import check_dialect
 
-            try:
+            with located("strata.toml: dialect"):
                 check_dialect(self.written_in)
-            except ProjectError as error:
-                raise ProjectError(error.message, hint=error.hint, position=position) from None
             return True
 
         self.cache.get(["dialect", self.written_in], compute)

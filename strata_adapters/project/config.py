@@ -4,110 +4,104 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Annotated, Any, TypeVar
 
-from strata_adapters.errors import Position, ProjectError, did_you_mean
+from msgspec import Meta, Struct
+
+from strata_adapters.errors import ProjectError, did_you_mean
 from strata_adapters.language.scanner import one_of
-from strata_adapters.project.monitoring_settings import MONITORING_KEYS, MonitoringSettings, read_monitoring
-from strata_adapters.project.settings_file import Setting, by_key, parse_settings
+from strata_adapters.project.monitoring_settings import MonitoringSettings, read_monitoring
+from strata_adapters.project.settings_file import Count, PathText, Table, Tables, Text, located, parse_toml, typed
+from strata_adapters.project.templating import render_value
+from strata_adapters.project.text_files import read_text, shown_path
 from strata_adapters.redaction import remember_url_secrets
 
-CONFIG_FILE = "strata.toml"
+T = TypeVar("T")
 
-_TARGET_KEYS = ("warehouse", "url", "threads", "vars")
-_PROJECT_KEYS: tuple[str, ...] = (
-    "name",
-    "dialect",
-    "timezone",
-    "functions",
-    "default_target",
-    "target",
-    "targets",
-    *_TARGET_KEYS,
-)
-_PROJECT_KEYS += MONITORING_KEYS
+CONFIG_FILE = "strata.toml"
 _SYNONYMS = {"url": "warehouse", "target": "default_target"}
+
+
+class _TargetKeys(Struct):
+    warehouse: PathText = ""
+    threads: Count = 0
+    vars: Table = {}
+
+
+class _ProjectKeys(_TargetKeys):
+    name: Text = ""
+    dialect: Text = ""
+    timezone: Text = ""
+    functions: Annotated[list[Text], Meta(description='a list of names, such as ["my_udf"]')] = []
+    default_target: Text = ""
+    targets: Table = {}
+    history: Table = {}
+    metrics: Table = {}
+    alerts: Tables = []
+    #: May hold any of the others.
+    project: Table = {}
 
 
 @dataclass(frozen=True)
 class Target:
-    """A warehouse to run against. Its variables are rendered and include the project's."""
+    """A warehouse to run against. Its variables include the project's."""
 
     name: str | None = None
     threads: int | None = None
     variables: Mapping[str, object] = field(default_factory=dict, repr=False)
-    _warehouse: Setting | None = field(default=None, repr=False)
+    _warehouse: str = field(default="", repr=False)
 
     def url(self) -> str | None:
         """Rendered only now, so that a command that does not connect needs no credentials."""
-        if self._warehouse is None:
+        if not self._warehouse:
             return None
-        url = str(self._warehouse.rendered()).strip()
-        if not url:
-            raise self._warehouse.error("the warehouse is empty", "Check the environment variable that it reads.")
+        with located(self._place("warehouse")):
+            url: str = render_value(self._warehouse).strip()
+            if not url:
+                raise ProjectError("the warehouse is empty", hint="Check the environment variable that it reads.")
         remember_url_secrets(url)
         return url
 
+    def rendered(self) -> Target:
+        variables = {}
+        for key, value in self.variables.items():
+            with located(self._place(f"vars.{key}")):
+                variables[key] = render_value(value)
+        return replace(self, variables=variables)
 
-@dataclass(frozen=True)
-class _Connection:
-    """The keys that a target, or the project for all its targets, sets."""
-
-    warehouse: Setting | None = None
-    threads: int | None = None
-    variables: Mapping[str, Setting] = field(default_factory=dict)
-
-    def under(self, own: _Connection) -> _Connection:
-        variables = {**self.variables, **own.variables}
-        return _Connection(own.warehouse or self.warehouse, own.threads or self.threads, variables)
-
-    def as_written(self, name: str | None) -> Target:
-        return Target(name, self.threads, {key: each.value for key, each in self.variables.items()}, self.warehouse)
-
-    def rendered(self, name: str | None) -> Target:
-        variables = {key: each.rendered() for key, each in self.variables.items()}
-        return Target(name, self.threads, variables, self.warehouse)
+    def _place(self, key: str) -> str:
+        return f"{CONFIG_FILE}: {key}" + (f" of the target {self.name}" if self.name else "")
 
 
 @dataclass(frozen=True)
 class Config:
-    """The settings. `variables` and `targets` are as written; `target()` renders the one that is used."""
+    """The settings. `targets` are as written; `target()` renders the one that is used."""
 
-    #: Whose the receipts are. `is_named` says that the file gives it, and that it is not just the folder's.
+    #: Whose the receipts are.
     name: str = ""
-    is_named: bool = False
     dialect: str = "duckdb"
+    dialect_is_set: bool = False
     timezone: str = "UTC"
     functions: frozenset[str] = frozenset()
     default_target: str | None = None
-    #: Where `dialect` is set, for whoever finds that no such dialect exists.
-    dialect_position: Position | None = None
     monitoring: MonitoringSettings = field(default_factory=MonitoringSettings)
-    _shared: _Connection = field(default_factory=_Connection, repr=False)
-    _targets: Mapping[str, _Connection] = field(default_factory=dict, repr=False)
-
-    @property
-    def variables(self) -> Mapping[str, object]:
-        return self._shared.as_written(None).variables
-
-    @property
-    def targets(self) -> Mapping[str, Target]:
-        return {name: connection.as_written(name) for name, connection in self._targets.items()}
+    targets: Mapping[str, Target] = field(default_factory=dict)
+    #: What the project sets for all its targets.
+    _shared: Target = field(default_factory=Target)
 
     def target(self, name: str | None = None, *, needs_warehouse: bool = True) -> Target:
         """The named target, else the default, else the only one, else what the project itself sets."""
         name = self.default_target if name is None else name
-        if name is None and (needs_warehouse or len(self._targets) == 1):
-            if len(self._targets) > 1:
-                hint = f"Choose one of {', '.join(self._targets)} with --target, or set default_target."
+        if name is None and (needs_warehouse or len(self.targets) == 1):
+            if len(self.targets) > 1:
+                hint = f"Choose one of {', '.join(self.targets)} with --target, or set default_target."
                 raise ProjectError(f"{CONFIG_FILE} has several targets and no default", hint=hint)
-            name = next(iter(self._targets), None)
+            name = next(iter(self.targets), None)
         if name is None:
-            return self._shared.rendered(None)
-        if name not in self._targets:
-            raise ProjectError(f"there is no target named '{name}'", hint=_target_hint(name, self._targets))
-        return self._targets[name].rendered(name)
+            return self._shared.rendered()
+        return self.targets[_known_target(name, self.targets)].rendered()
 
 
 def load_config(folder: Path) -> Config:
@@ -115,85 +109,68 @@ def load_config(folder: Path) -> Config:
     path = folder / CONFIG_FILE
     if not os.path.lexists(path):
         return Config(folder.resolve().name)
-    settings = _project_settings(parse_settings(path))
-    shared = _connection(settings)
-    tables = settings["targets"].table("[targets.dev]") if "targets" in settings else {}
-    targets = {name: shared.under(_target(table)) for name, table in tables.items()}
-    dialect = settings.get("dialect")
-    return Config(
-        name=settings["name"].text("analytics") if "name" in settings else folder.resolve().name,
-        is_named="name" in settings,
-        dialect=dialect.text("duckdb").lower() if dialect else Config.dialect,
-        timezone=_timezone(settings["timezone"]) if "timezone" in settings else Config.timezone,
-        functions=_functions(settings["functions"]) if "functions" in settings else frozenset(),
-        default_target=_default_target(settings["default_target"], targets) if "default_target" in settings else None,
-        dialect_position=dialect.position() if dialect else None,
-        monitoring=read_monitoring(settings),
-        _shared=shared,
-        _targets=targets,
-    )
+    shown = shown_path(path)
+    document = parse_toml(read_text(path, shown), shown)
+    with located(shown):
+        section = document.pop("project") if isinstance(document.get("project"), dict) else {}
+        keys = _keys(_ProjectKeys, document, section)
+        if keys.project:
+            raise ProjectError("[project] holds another 'project'", hint="Put its keys right under [project].")
+        shared = Target(None, keys.threads or None, keys.vars, keys.warehouse.strip())
+        targets = {name: _target(name, table, shared) for name, table in keys.targets.items()}
+        return Config(
+            name=keys.name.strip() or folder.resolve().name,
+            dialect=keys.dialect.strip().lower() or Config.dialect,
+            dialect_is_set=bool(keys.dialect),
+            timezone=_timezone(keys.timezone.strip()) if keys.timezone else Config.timezone,
+            functions=frozenset(name.strip().lower() for name in keys.functions),
+            default_target=_known_target(keys.default_target.strip(), targets) if keys.default_target else None,
+            monitoring=read_monitoring(keys.history, keys.metrics, keys.alerts, shown),
+            targets=targets,
+            _shared=shared,
+        )
 
 
-def _project_settings(document: Setting) -> dict[str, Setting]:
-    top = document.table("")
-    section = top.pop("project").table("[project]") if "project" in top else {}
-    # Known at the top only so that a misspelling of it gets the suggestion.
-    known = _PROJECT_KEYS if section else (*_PROJECT_KEYS, "project")
-    return _by_key([*top.values(), *section.values()], known)
-
-
-def _by_key(settings: Collection[Setting], known: Collection[str]) -> dict[str, Setting]:
-    for setting in settings:
-        written = setting.keys[-1]
-        if written in _PROJECT_KEYS and written not in known:
+def _keys(shape: type[T], *tables: Mapping[str, Any]) -> T:
+    """Tables that together set each key once, under any of its names."""
+    found = {}
+    for written, value in (item for table in tables for item in table.items()):
+        if written == "target" and isinstance(value, dict):
+            raise ProjectError("unknown table 'target'", hint="Did you mean 'targets'?")
+        if (key := _SYNONYMS.get(written, written)) in found:
+            raise ProjectError(f"'{key}' is set twice", hint="Keep one.")
+        if shape is _TargetKeys and key in set(_ProjectKeys.__struct_fields__) - set(_TargetKeys.__struct_fields__):
             hint = "It is a setting of the project: move it above the first [table]."
-            raise setting.error(f"unknown key '{written}'", hint)
-        if written == "target" and isinstance(setting.value, dict):
-            raise setting.error("unknown table 'target'", "Did you mean 'targets'?")
-    return by_key(settings, known, _SYNONYMS)
+            raise ProjectError(f"unknown key '{written}'", hint=hint)
+        found[key] = value
+    return typed(found, shape, strict=False)
 
 
-def _target(table: Setting) -> _Connection:
-    return _connection(_by_key(table.table("[targets.dev]").values(), _TARGET_KEYS))
+def _target(name: str, table: object, shared: Target) -> Target:
+    with located(f"targets.{name}"):
+        if not isinstance(table, dict):
+            raise ProjectError("a target must be a table", hint="For example: [targets.dev]")
+        own = _keys(_TargetKeys, table)
+    variables = {**shared.variables, **own.vars}
+    return Target(name, own.threads or shared.threads, variables, own.warehouse.strip() or shared._warehouse)
 
 
-def _connection(settings: Mapping[str, Setting]) -> _Connection:
-    warehouse = settings.get("warehouse")
-    if warehouse:
-        warehouse.typed_path("warehouse.duckdb")
-    threads = settings["threads"].count("threads = 4") if "threads" in settings else None
-    return _Connection(warehouse, threads, settings["vars"].table("[vars]") if "vars" in settings else {})
-
-
-def _timezone(setting: Setting) -> str:
+def _timezone(name: str) -> str:
     from zoneinfo import ZoneInfo, available_timezones
 
-    name = setting.text("Europe/Paris")
     example = 'Write an IANA name, such as "UTC" or "Europe/Paris".'
     if name == "localtime":
-        raise setting.error("the time zone cannot depend on the machine", example)
+        raise ProjectError("timezone: the time zone cannot depend on the machine", hint=example)
     try:
         ZoneInfo(name)
     except (KeyError, ValueError, OSError, RecursionError, TypeError):
-        raise setting.error(
-            f"unknown time zone '{name[:80]}'", did_you_mean(name[:80], available_timezones()) or example
-        ) from None
+        hint = did_you_mean(name[:80], available_timezones()) or example
+        raise ProjectError(f"timezone: unknown time zone '{name[:80]}'", hint=hint) from None
     return name
 
 
-def _functions(setting: Setting) -> frozenset[str]:
-    names = setting.value
-    if not isinstance(names, list) or not all(isinstance(name, str) and name.strip() for name in names):
-        raise setting.wrong("a list of names", 'functions = ["my_udf"]')
-    return frozenset(name.strip().lower() for name in names)
-
-
-def _default_target(setting: Setting, targets: Collection[str]) -> str:
-    name = setting.text("dev")
+def _known_target(name: str, targets: Collection[str]) -> str:
     if name not in targets:
-        raise setting.error(f"there is no target named '{name}'", _target_hint(name, targets))
+        hint = one_of(name, targets) if targets else f"Add [targets.{name}] to {CONFIG_FILE}."
+        raise ProjectError(f"there is no target named '{name}'", hint=hint)
     return name
-
-
-def _target_hint(name: str, targets: Collection[str]) -> str:
-    return one_of(name, targets) if targets else f"Add [targets.{name}] to {CONFIG_FILE}."

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import timedelta
 from fnmatch import fnmatchcase
+
+from msgspec import Struct
 
 from strata_adapters.errors import ProjectError
 from strata_adapters.language.freshness import parse_duration
 from strata_adapters.language.scanner import SMART_QUOTES, STRAIGHTEN, one_of
-from strata_adapters.project.settings_file import Setting, by_key
+from strata_adapters.project.settings_file import Count, PathText, Table, Tables, Text, Texts, listed, located, typed
+from strata_adapters.project.templating import render_value
 from strata_adapters.receipts import digest
 from strata_adapters.redaction import remember_secret, remember_url_secrets
 
-MONITORING_KEYS = ("history", "metrics", "alerts")
 EVENTS = ("stale", "late", "failed", "recovered")
 _LONGEST_COMMAND = 10_000
 
@@ -25,40 +26,34 @@ _LONGEST_COMMAND = 10_000
 class Alert:
     """Where to send which changes. `destination` is rendered only to send, since it may need a secret."""
 
+    name: str
     is_webhook: bool
-    destination: Setting = field(repr=False)
-    events: tuple[str, ...] = EVENTS
-    models: tuple[str, ...] = ("*",)
-    targets: tuple[str, ...] = ()
+    destination: str | list[str] = field(repr=False)
+    events: tuple[str, ...]
+    models: tuple[str, ...]
+    targets: tuple[str, ...]
 
     @property
     def key(self) -> str:
         """Tells it from other alerts, and gives away nothing."""
-        return digest([self.destination.value, self.events, self.models])
-
-    @property
-    def name(self) -> str:
-        position = self.destination.position()
-        return f"the {'webhook' if self.is_webhook else 'command'} at {position.path}:{position.line}"
+        return digest([self.destination, self.events, self.models])
 
     def covers(self, model: str) -> bool:
         return any(fnmatchcase(model.lower(), pattern.lower()) for pattern in self.models)
 
     def url(self) -> str:
-        url = str(self.destination.rendered()).strip()
+        url: str = render_value(self.destination).strip()
         remember_secret(url)  # whoever has a Slack webhook's URL can post to it
         remember_url_secrets(url)
         if not re.match(r"https?://[^/\s]\S*$", url, re.IGNORECASE):
-            raise self.destination.wrong("an http or https URL", 'webhook = "https://hooks.example.com/…"')
+            hint = 'For example: webhook = "https://hooks.example.com/…"'
+            raise ProjectError("'webhook' must be an http or https URL", hint=hint)
         return url
 
     def command(self) -> list[str]:
         """No shell is involved. A line is split into words first, so that a variable's value stays one word."""
-        value = self.destination.value
-        words = _split(value) if isinstance(value, str) else value
-        rendered = replace(self.destination, value=words).rendered()
-        assert isinstance(rendered, list)
-        return list(map(str, rendered))
+        words = _split(self.destination) if isinstance(self.destination, str) else self.destination
+        return list(map(render_value, words))
 
 
 @dataclass(frozen=True)
@@ -70,67 +65,80 @@ class MonitoringSettings:
     alerts: tuple[Alert, ...] = ()
 
 
-def read_monitoring(settings: Mapping[str, Setting]) -> MonitoringSettings:
-    history = _table(settings, "history", "file", "keep", "max_records")
-    metrics, default = _table(settings, "metrics", "file"), MonitoringSettings()
-    return MonitoringSettings(
-        history["file"].typed_path("history.sqlite") if "file" in history else default.history_file,
-        _span(history["keep"]) if "keep" in history else default.keep,
-        history["max_records"].count("max_records = 2000") if "max_records" in history else default.max_records,
-        metrics["file"].typed_path("strata.prom") if "file" in metrics else None,
-        tuple(map(_alert, settings["alerts"].tables())) if "alerts" in settings else (),
-    )
+class _HistoryKeys(Struct):
+    file: PathText = MonitoringSettings.history_file
+    keep: Text = ""
+    max_records: Count = MonitoringSettings.max_records
 
 
-def _table(settings: Mapping[str, Setting], name: str, *keys: str) -> dict[str, Setting]:
-    return by_key(settings[name].table(f"[{name}]").values(), keys) if name in settings else {}
+class _MetricsKeys(Struct):
+    file: PathText = ""
 
 
-def _span(setting: Setting) -> timedelta:
+class _AlertKeys(Struct):
+    webhook: Text = ""
+    command: Texts = ""
+    on: Texts = ""
+    models: Texts = "*"
+    targets: Texts = []
+
+
+def read_monitoring(history: Table, metrics: Table, alerts: Tables, shown: str) -> MonitoringSettings:
+    """`shown` is the name of their file."""
+    with located("history"):
+        kept = typed(history, _HistoryKeys, strict=False)
+    with located("history.keep"):
+        span = _span(kept.keep.strip()) if kept.keep else MonitoringSettings.keep
+    with located("metrics"):
+        metrics_file = typed(metrics, _MetricsKeys).file.strip() or None
+    read = []
+    for number, table in enumerate(listed(alerts), 1):
+        with located(f"alert {number}"):
+            read.append(_alert(typed(table, _AlertKeys), f"alert {number} in {shown}"))
+    return MonitoringSettings(kept.file.strip(), span, kept.max_records, metrics_file, tuple(read))
+
+
+def _span(text: str) -> timedelta:
     try:
-        return parse_duration(setting.text("90d"))
+        return parse_duration(text)
     except ProjectError as error:
-        raise setting.error(error.message, 'For example: keep = "90d"') from None
+        raise ProjectError(error.message, hint='For example: keep = "90d"') from None
 
 
-def _alert(table: Setting) -> Alert:
-    keys = by_key(table.table("[[alerts]]").values(), ("webhook", "command", "on", "models", "targets"))
-    if ("webhook" in keys) == ("command" in keys):
-        raise table.error("an alert needs either 'webhook' or 'command'", "Give each its own [[alerts]] table.")
-    events = keys["on"].texts('on = ["failed", "recovered"]') if "on" in keys else EVENTS
+def _alert(keys: _AlertKeys, place: str) -> Alert:
+    if bool(keys.webhook) == bool(keys.command):
+        raise ProjectError("an alert needs either 'webhook' or 'command'", hint="Give each its own [[alerts]] table.")
+    events = tuple(listed(keys.on)) if keys.on else EVENTS
     for event in set(events) - set(EVENTS):
-        raise keys["on"].error(f"'{event}' is nothing to alert on", one_of(event, EVENTS))
-    models = _names(keys["models"], 'models = ["daily_*", "orders"]') if "models" in keys else Alert.models
-    targets = _names(keys["targets"], 'targets = ["prod", "dev"]') if "targets" in keys else ()
-    alert = Alert("webhook" in keys, keys.get("webhook") or keys["command"], events, models, targets)
-    if not alert.is_webhook:
-        _check_command(alert.destination)
-    elif "{{" not in alert.destination.text("https://hooks.example.com/…"):
+        raise ProjectError(f"'{event}' is nothing to alert on", hint=one_of(event, EVENTS))
+    name = f"the {'webhook' if keys.webhook else 'command'} of {place}"
+    models, targets = _names("models", keys.models), _names("targets", keys.targets)
+    alert = Alert(name, bool(keys.webhook), keys.webhook or keys.command, events, models, targets)
+    if keys.webhook and "{{" not in keys.webhook:
         alert.url()
+    elif isinstance(keys.command, str):
+        _check_command(keys.command)
     return alert
 
 
-def _names(setting: Setting, example: str) -> tuple[str, ...]:
+def _names(key: str, names: Texts) -> tuple[str, ...]:
     """`"a, b"` would match nothing, and the alert would never be sent."""
-    if isinstance(setting.value, str) and "," in setting.value:
-        raise setting.wrong("a list, with each name in its own quotes", example)
-    return setting.texts(example)
+    if isinstance(names, str) and "," in names:
+        raise ProjectError(f"'{key}' must be a list, with each name in its own quotes", hint='For example: ["a", "b"]')
+    return tuple(listed(names))
 
 
-def _check_command(command: Setting) -> None:
-    line = command.texts('command = ["notify", "--urgent"]')[0]
-    if not isinstance(command.value, str):
-        return
+def _check_command(line: str) -> None:
     if len(line) > _LONGEST_COMMAND:
-        raise command.error(f"the command is longer than {_LONGEST_COMMAND:,} characters", "Put it in a script.")
+        raise ProjectError(f"the command is longer than {_LONGEST_COMMAND:,} characters", hint="Put it in a script.")
     try:
         words = _split(line)
     except ValueError:
-        raise command.error("the command has a quote that is not closed", "Write it as a list.") from None
+        raise ProjectError("the command has a quote that is not closed", hint="Write it as a list.") from None
     if any(word.startswith(tuple(SMART_QUOTES)) for word in words):
-        raise command.error("the command holds a smart quote, which does not join words", STRAIGHTEN)
+        raise ProjectError("the command holds a smart quote, which does not join words", hint=STRAIGHTEN)
     if re.match(r"""\s*[^\s'"{\\]*\\\w""", line):
-        raise command.error("the command's path would lose its backslashes", "Write the command as a list, or use /.")
+        raise ProjectError("the command's path would lose its backslashes", hint="Write it as a list, or use /.")
 
 
 def _split(line: str) -> list[str]:

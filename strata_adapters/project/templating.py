@@ -55,9 +55,13 @@ def render(text: Text, scope: JinjaScope) -> Rendered:
     return Rendered(sql, calls.saw_secret)
 
 
-def render_value(value: str) -> str:
+def render_value(value: Any) -> Any:
     """A setting, in which only `env_var` is known. An error has no position: the caller knows the place."""
-    if not _TAG.search(value):
+    if isinstance(value, list):
+        return list(map(render_value, value))
+    if isinstance(value, dict):
+        return {key: render_value(item) for key, item in value.items()}
+    if not isinstance(value, str) or not _TAG.search(value):
         return value
     from strata_adapters.language.jinja_sandbox import run_template
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import codecs
+import json
 import os
 import stat
 from pathlib import Path
@@ -10,26 +10,12 @@ from pathlib import Path
 from strata_adapters.errors import ProjectError
 
 LARGEST_BYTES = 4 * 1024 * 1024
-# UTF-32 first: its little-endian mark begins with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
-# Which of the first four bytes are zero when a file without a mark begins with Latin characters.
-_ZERO_PATTERNS: dict[tuple[bool, ...], str] = {
-    (False, True, True, True): "utf-32-le",
-    (True, True, True, False): "utf-32-be",
-    (False, True, False, True): "utf-16-le",
-    (True, False, True, False): "utf-16-be",
-}
 
 
 def read_text(path: Path, shown: str) -> str:
     """The file's text, with LF line ends and no byte-order mark. `shown` is its name in errors."""
     data = _read_bytes(path, shown)
-    encoding = _encoding_of(data)
+    encoding = json.detect_encoding(data).removesuffix("-sig")
     if encoding == "utf-8" and b"\0" in data:
         raise _not_text(shown)
     try:
@@ -70,13 +56,6 @@ def _read_bytes(path: Path, shown: str) -> bytes:
         raise ProjectError(f"{shown} does not exist", hint="Check the name, and the target if it is a link.") from None
     except OSError as error:
         raise ProjectError(f"{shown} cannot be read: {error.strerror}", hint="Check its permissions.") from None
-
-
-def _encoding_of(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    return _ZERO_PATTERNS.get(tuple(byte == 0 for byte in data[:4]), "utf-8")
 
 
 def _normalized(text: str) -> str:

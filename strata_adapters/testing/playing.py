@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from strata_adapters.api import Project
 from strata_adapters.commands.query.freshness import selector_for
@@ -15,12 +15,12 @@ from strata_adapters.errors import ProjectError
 from strata_adapters.execution.results import Json, ModelResult
 from strata_adapters.planning.reasons import Action
 from strata_adapters.project.discovery import locate
-from strata_adapters.project.settings_file import Setting
+from strata_adapters.project.settings_file import listed, located
 from strata_adapters.testing.comparing import partition_text, row_differences
 from strata_adapters.testing.finding import files_of_tests, project_above
 from strata_adapters.testing.rows import checked
 from strata_adapters.testing.scenario import Scenario
-from strata_adapters.testing.script import Script, Step, placed, read_script
+from strata_adapters.testing.script import Script, Step, read_script
 
 
 @dataclass(frozen=True)
@@ -57,9 +57,9 @@ def run_tests(
     for script in scripts:
         start = time.perf_counter()
         with Scenario(path, target=target, variables={**variables, **script.variables}) as scenario:
-            if script.now:
-                with placed(script.now):
-                    scenario._policy = scenario._project._policy(str(script.now.value))
+            if script.now is not None:
+                with located(f"{script.path}: now"):
+                    scenario._policy = scenario._project._policy(str(script.now))
             failures = list(_Player(scenario).play(script.steps))
         yield Outcome(script.path, time.perf_counter() - start, failures)
 
@@ -75,7 +75,7 @@ def _selected(scripts: Sequence[Script], select: Sequence[str], project: Project
 
 
 def _expected_models(script: Script) -> set[str]:
-    return {str(step.subject.value).lower() for step in script.steps if step.verb == "expect"}
+    return {step.subject.lower() for step in script.steps if step.verb == "expect"}
 
 
 class _Player:
@@ -85,47 +85,45 @@ class _Player:
 
     def play(self, steps: Sequence[Step]) -> Iterator[Failure]:
         for number, step in enumerate(steps):
-            with placed(step.subject):
-                if step.verb == "expect":
-                    yield from self._expect(step)
-                elif step.verb != "run":
-                    self._arrange(step)
+            if step.verb == "expect":
+                yield from self._expect(step)
+                continue
+            with located(step.at(step.verb)):
+                if step.verb == "given":
+                    types, append = step.keys.get("types"), step.keys.get("append", False)
+                    self._scenario.given(step.subject, step.keys["rows"], types=types, append=append)
+                elif step.verb == "advance":
+                    self._scenario.advance(step.subject)
+                elif step.verb == "stale":
+                    self._scenario.stale(step.subject)
                 elif failures := self._run(step, steps[number + 1 :]):
                     yield from failures
                     return
 
-    def _arrange(self, step: Step) -> None:
-        subject = step.subject.text("")
-        if step.verb == "given":
-            types = cast(Any, step.value("types"))
-            self._scenario.given(subject, checked(step.value("rows")), types=types, append=bool(step.value("append")))
-        elif step.verb == "advance":
-            self._scenario.advance(subject)
-        else:
-            self._scenario.stale(subject)
-
     def _run(self, step: Step, following: Sequence[Step]) -> list[Failure]:
         """A model that fails ends the test, unless a step before the next run expects that."""
-        select = () if step.subject.value is True else step.subject.texts("")
-        report = self._scenario.run(select, full_refresh=bool(step.value("full_refresh")))
+        select = () if step.keys["run"] is True else listed(step.keys["run"])
+        report = self._scenario.run(select, full_refresh=step.keys.get("full_refresh", False))
         self._last_run = {result.name: result for result in report.models}
         until = next((at for at, each in enumerate(following) if each.verb == "run"), None)
         foreseen = {
-            each.subject.text("").lower()
+            each.subject.lower()
             for each in following[:until]
-            if "error" in each.keys or each.value("action") == Action.FAILED
+            if "error" in each.keys or each.keys.get("action") == Action.FAILED
         }
         failed = (each for each in report.models if each.action is Action.FAILED and each.name.lower() not in foreseen)
-        return [Failure(step.subject.position().line, each.name, f"it failed: {each.error}") for each in failed]
+        return [Failure(step.at("run").line, each.name, f"it failed: {each.error}") for each in failed]
 
     def _expect(self, step: Step) -> Iterator[Failure]:
-        model = self._scenario._model(step.subject.text("")).name
-        for key, setting in step.keys.items():
-            if key != step.verb and (difference := self._difference(model, key, setting)):
-                yield Failure(setting.position().line, model, difference)
+        with located(step.at("expect")):
+            model = self._scenario._model(step.subject).name
+        for key, wanted in step.keys.items():
+            with located(step.at(key)):
+                if key != "expect" and (difference := self._difference(model, key, wanted)):
+                    yield Failure(step.at(key).line, model, difference)
 
-    def _difference(self, model: str, key: str, setting: Setting) -> str | None:
-        scenario, wanted = self._scenario, setting.value
+    def _difference(self, model: str, key: str, wanted: Any) -> str | None:
+        scenario = self._scenario
         if key == "state":
             status = scenario.status(selector_for(model))[model]
             why = "".join(f"\n{reason.detail}" for reason in status.reasons)
@@ -140,7 +138,7 @@ class _Player:
         if key == "partitions":
             return self._partition_difference("has", wanted, scenario.partitions(model))
         if (result := self._last_run.get(model)) is None:
-            raise setting.error(f"the last run did not take {model}", "Give all its inputs, and run first.")
+            raise ProjectError(f"the last run did not take {model}", hint="Give all its inputs, and run first.")
         if key == "action":
             why = "".join(f"\n{reason.detail}" for reason in result.reasons)
             return None if result.action == wanted else f"it was {result.action}, not {wanted}{why}"

@@ -3,98 +3,118 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
+from itertools import chain, repeat
 from pathlib import Path
+from typing import Annotated, Any, TypedDict
 
-from strata_adapters.errors import ProjectError
+from msgspec import Meta, Struct
+
+from strata_adapters.errors import Position, ProjectError
 from strata_adapters.language.scanner import one_of
 from strata_adapters.planning.reasons import Action, State
-from strata_adapters.project.settings_file import Setting, by_key, parse_settings
-from strata_adapters.testing.rows import checked
+from strata_adapters.project import settings_file
+from strata_adapters.project.settings_file import Table, Tables, Text, Texts, listed, located, typed
+from strata_adapters.project.text_files import read_text, shown_path
 
 _CHECKS = ("rows", "state", "action", "partitions", "rebuilt", "error")
 #: Each verb, and the keys that go with it.
 _VERBS = {"given": ("rows", "types", "append"), "advance": (), "stale": (), "run": ("full_refresh",), "expect": _CHECKS}
 _WORDS = {"state": list(map(str, State)), "action": [str(each) for each in Action if each is not Action.PENDING]}
-_EXAMPLES = {"advance": "2h", "error": "duplicates", "state": "fresh", "action": "built"}
+_Flag = Annotated[bool, Meta(description="true or false")]
+_Partitions = Annotated[list[Any], Meta(description='a list: [2025-03-14], or [[2025-03-14, "eu"]] for two keys')]
+
+
+class _FileKeys(Struct):
+    now: Any = None
+    vars: Table = {}
+    steps: Tables = []
+
+
+class _StepKeys(TypedDict, total=False):
+    given: Text
+    rows: Annotated[list[Table], Meta(description="a list of tables, such as [{ id = 1, name = 'a' }]")]
+    types: Annotated[dict[str, Text], Meta(description='a table, such as { ds = "date" }')]
+    append: _Flag
+    advance: Text
+    stale: Text
+    run: Annotated[bool | Texts, Meta(description='true, or a list such as ["daily_sales"]')]
+    full_refresh: _Flag
+    expect: Text
+    state: Text
+    action: Text
+    partitions: _Partitions
+    rebuilt: _Partitions
+    error: Text
 
 
 @dataclass(frozen=True)
 class Step:
-    verb: str
-    keys: Mapping[str, Setting]
+    keys: Mapping[str, Any]
+    #: Where each key is written, and under '' where the step starts.
+    positions: Mapping[str, Position]
 
     @property
-    def subject(self) -> Setting:
-        return self.keys[self.verb]
+    def verb(self) -> str:
+        return next((key for key in self.keys if key in _VERBS), "")
 
-    def value(self, key: str) -> object:
-        return self.keys[key].value if key in self.keys else None
+    @property
+    def subject(self) -> str:
+        return str(self.keys[self.verb]).strip()
+
+    def at(self, key: str) -> Position:
+        return self.positions.get(key) or self.positions[""]
 
 
 @dataclass(frozen=True)
 class Script:
     path: str
-    now: Setting | None
+    now: str | date | None
     variables: Mapping[str, object]
     steps: tuple[Step, ...]
 
 
 def read_script(file: Path) -> Script:
-    document = parse_settings(file)
-    top = by_key(document.table("").values(), ("now", "vars", "steps"))
-    steps = tuple(map(_step, top["steps"].tables())) if "steps" in top else ()
+    shown = shown_path(file)
+    content = read_text(file, shown)
+    document = settings_file.parse_toml(content, shown)
+    with located(shown):
+        top = typed(document, _FileKeys)
+        if not isinstance(top.now, str | date | None):
+            raise ProjectError("'now' must be an instant", hint="For example: now = 2025-03-15T06:00:00Z")
+    steps = tuple(map(_checked, map(Step, listed(top.steps), _positions_of_steps(content, shown))))
     if not any(step.verb == "expect" for step in steps):
-        raise document.error("the test expects nothing", 'Add [[steps]] with expect = "MODEL", and its rows or state.')
-    if "now" in top and not isinstance(top["now"].value, str | date):
-        raise top["now"].wrong("an instant", "now = 2025-03-15T06:00:00Z")
-    variables = top["vars"].table("[vars]") if "vars" in top else {}
-    return Script(document.path, top.get("now"), {name: each.value for name, each in variables.items()}, steps)
+        hint = 'Add [[steps]] with expect = "MODEL", and its rows or state.'
+        raise ProjectError(f"{shown}: the test expects nothing", hint=hint)
+    return Script(shown, top.now, top.vars, steps)
 
 
-@contextmanager
-def placed(setting: Setting) -> Iterator[None]:
-    """Puts a mistake that has no place at this one."""
-    try:
-        yield
-    except ProjectError as error:
-        raise error if error.position else setting.error(error.message, error.hint) from None
+def _positions_of_steps(content: str, shown: str) -> Iterator[dict[str, Position]]:
+    """A failure is reported with its line, which tomllib does not tell. Inline steps are put at the file's start."""
+    steps = []
+    for number, line in enumerate(content.split("\n"), 1):
+        if "".join(line.split()).startswith("[[steps]]"):
+            steps.append({"": settings_file.masked_position(shown, number, 1, line)})
+        elif steps and (key := line.partition("=")[0].strip()).isidentifier():
+            steps[-1].setdefault(key, settings_file.masked_position(shown, number, line.index(key) + 1, line))
+    return chain(steps, repeat({"": Position(shown, 1, 1, "")}))
 
 
-def _step(table: Setting) -> Step:
-    written = table.table("[[steps]]")
-    by_key(written.values(), [*_VERBS, *(key for keys in _VERBS.values() for key in keys)])
-    verbs = [key for key in written if key in _VERBS]
-    if len(verbs) != 1:
-        hint = f"Give each [[steps]] exactly one of: {', '.join(_VERBS)}."
-        raise (written[verbs[1]] if verbs else table).error("a step does one thing", hint)
-    step = Step(verbs[0], by_key(written.values(), (verbs[0], *_VERBS[verbs[0]])))
-    for key, setting in step.keys.items():
-        _check_shape(key, setting)
-    if step.verb == "given" and "rows" not in step.keys:
-        raise step.subject.error("the step gives no rows", "Add rows = [{ id = 1 }], or rows = [] for none.")
-    if step.verb == "expect" and len(step.keys) == 1:
-        raise step.subject.error("the step expects nothing", f"Add one or more of: {', '.join(_CHECKS)}.")
+def _checked(step: Step) -> Step:
+    for key, value in step.keys.items():
+        with located(step.at(key)):
+            typed({key: value}, _StepKeys)
+            if key in _WORDS and value not in _WORDS[key]:
+                raise ProjectError(f"there is no {key} '{value}'", hint=one_of(value, _WORDS[key]))
+            if step.verb and key not in (step.verb, *_VERBS[step.verb]):
+                hint = f"Give each [[steps]] one of {', '.join(_VERBS)}, and only the keys that go with it."
+                raise ProjectError(f"a step does one thing, and '{key}' does not go with '{step.verb}'", hint=hint)
+    with located(step.at(step.verb)):
+        if not step.verb or step.keys[step.verb] is False:
+            raise ProjectError("the step does nothing", hint=f"Give it one of {', '.join(_VERBS)}, as in run = true.")
+        if step.verb == "given" and "rows" not in step.keys:
+            raise ProjectError("the step gives no rows", hint="Add rows = [{ id = 1 }], or rows = [] for none.")
+        if step.verb == "expect" and len(step.keys) == 1:
+            raise ProjectError("the step expects nothing", hint=f"Add one or more of: {', '.join(_CHECKS)}.")
     return step
-
-
-def _check_shape(key: str, setting: Setting) -> None:
-    if key == "rows":
-        with placed(setting):
-            checked(setting.value)
-    elif key == "types":
-        for each in setting.table('types = { ds = "date" }').values():
-            each.text("date")
-    elif key in ("append", "full_refresh"):
-        if not isinstance(setting.value, bool):
-            raise setting.wrong("true or false", f"{key} = true")
-    elif key in ("partitions", "rebuilt"):
-        if not isinstance(setting.value, list):
-            raise setting.wrong("a list of partitions", f'{key} = [2025-03-14], or [[2025-03-14, "eu"]] for two keys')
-    elif key == "run":
-        if setting.value is not True:
-            setting.texts('run = true, or run = ["daily_sales"]')
-    elif (word := setting.text(_EXAMPLES.get(key, "orders"))) not in _WORDS.get(key, [word]):
-        raise setting.error(f"there is no {key} '{word}'", one_of(word, _WORDS[key]))

@@ -99,16 +99,16 @@ def test_a_command_gets_only_the_events_and_models_that_it_asked_for(box):
 
 
 @pytest.mark.parametrize(
-    ("table", "line", "cause"),
+    ("table", "cause"),
     [
-        ('webhook = "hooks.example/s3cr3t"', 4, "an http or https URL"),
-        ('webhok = "https://hooks.example/s3cr3t"', 4, "Did you mean 'webhook'?"),
-        ('command = "x"\non = ["stael"]', 5, "Did you mean 'stale'?"),
-        ('command = "x \'y"', 4, "not closed"),
-        ('on = ["stale"]', 3, "either 'webhook' or 'command'"),
+        ('webhook = "hooks.example/s3cr3t"', "an http or https URL"),
+        ('webhok = "https://hooks.example/s3cr3t"', "Did you mean 'webhook'?"),
+        ('command = "x"\non = ["stael"]', "Did you mean 'stale'?"),
+        ('command = "x \'y"', "not closed"),
+        ('on = ["stale"]', "either 'webhook' or 'command'"),
     ],
 )
-def test_a_mistaken_alert_is_placed_and_shows_no_secret(box, table, line, cause):
+def test_a_mistaken_alert_is_placed_and_shows_no_secret(box, table, cause):
     box.write(GOOD), box.write(f'[[alerts]]\ncommand = "true"\n[[alerts]]\n{table}\n', "strata.toml")
     done = box.strata("run")
-    assert done.code == 2 and f"strata.toml:{line}:" in done.err and cause in done.err and "s3cr3t" not in done.err
+    assert done.code == 2 and "strata.toml: alert 2:" in done.err and cause in done.err and "s3cr3t" not in done.err

@@ -50,7 +50,7 @@ def test_a_target_inherits_what_it_does_not_set():
     dev, prod = config.target(None), config.target("prod")
     assert (dev.url(), dev.threads, dev.variables) == ("dev.duckdb", 2, {"region": "eu", "zones": ["a", 1]})
     assert (prod.threads, prod.variables["region"]) == (8, "us")
-    assert (list(config.targets), config.variables["region"]) == (["dev", "prod"], "eu")
+    assert list(config.targets) == ["dev", "prod"]
 
 
 @pytest.mark.parametrize("threads", ["3", '"3"'])
@@ -66,7 +66,7 @@ def test_a_target_that_cannot_be_chosen(name, words):
 
 def test_the_url_is_rendered_when_asked_for(monkeypatch):
     prod = load(TWO_TARGETS).target("prod")
-    with pytest.raises(ProjectError, match=r"^strata.toml:8:1: .*'STRATA_TEST_URL' is not set"):
+    with pytest.raises(ProjectError, match=r"^strata.toml: warehouse .* prod: .*'STRATA_TEST_URL' is not set"):
         prod.url()
     monkeypatch.setenv("STRATA_TEST_URL", "postgres://me:hunter2@db/x")
     assert prod.url() == "postgres://me:hunter2@db/x"
@@ -76,44 +76,49 @@ def test_the_url_is_rendered_when_asked_for(monkeypatch):
 @pytest.mark.parametrize(
     ("content", "place", "words"),
     [
-        ('\ndialekt = "duckdb"', "2:1", "Did you mean 'dialect'?"),
-        ('dialekt = "duckdb"', "1:1", '1 | dialekt = "duckdb"'),
-        ("[projcet]", "1:2", "Did you mean 'project'?"),
-        ("[target.dev]", "1:2", "Did you mean 'targets'?"),
-        ("[targets.a]\nthreads = 1\n[targets.b]\n  threads = true", "4:3", "whole number"),
-        ("[targets]\na = { treads = 1 }", "2:7", "Did you mean 'threads'?"),
-        ('[targets.a]\ndialect = "x"', "2:1", "setting of the project"),
-        ('url = "a"\n[project]\nwarehouse = "b"', "3:1", "set twice"),
-        ('timezone = "Europe/Pariss"', "1:1", "Did you mean 'Europe/Paris'?"),
-        ('timezone = "../x"', "1:1", "unknown time zone"),
-        ('timezone = "Europe"', "1:1", "unknown time zone"),
-        ('timezone = "localtime"', "1:1", "machine"),
-        ('functions = "f"', "1:1", "a list of names"),
-        ("vars = 1", "1:1", "a table"),
-        ('target = "dev"', "1:1", "Add [targets.dev]"),
+        ('\ndialekt = "duckdb"', " unknown key 'dialekt'", "Did you mean 'dialect'?"),
+        ("dialect = duckdb", "1:11", "1 | dialect = duckdb"),
+        ("[projcet]", " unknown key 'projcet'", "Did you mean 'project'?"),
+        ("[target.dev]", " unknown table 'target'", "Did you mean 'targets'?"),
+        ("[targets.a]\nthreads = 1\n[targets.b]\n  threads = true", " targets.b: 'threads'", "whole number"),
+        ("[targets]\na = { treads = 1 }", " targets.a: unknown key 'treads'", "Did you mean 'threads'?"),
+        ('[targets.a]\ndialect = "x"', " targets.a: unknown key 'dialect'", "setting of the project"),
+        ('url = "a"\n[project]\nwarehouse = "b"', " 'warehouse'", "set twice"),
+        ('timezone = "Europe/Pariss"', " timezone:", "Did you mean 'Europe/Paris'?"),
+        ('timezone = "../x"', " timezone:", "unknown time zone"),
+        ('timezone = "Europe"', " timezone:", "unknown time zone"),
+        ('timezone = "localtime"', " timezone:", "machine"),
+        ('functions = "f"', " 'functions'", "a list of names"),
+        ("targets.a = 1", " targets.a:", "a table"),
+        ("threads = 0", " 'threads'", "from 1 to"),
+        ("threads = 1.5", " 'threads'", "whole number"),
+        ('name = " "', " 'name'", "not empty"),
+        ('[[alerts]]\ncommand = "say"\non = []', " alert 1: 'on'", "a list"),
+        ("vars = 1", " 'vars'", "a table"),
+        ('target = "dev"', " there is no target named 'dev'", "Add [targets.dev]"),
         ("```toml", "1:1", "Markdown"),
         ("dialect = duckdb", "1:11", "text in quotes"),
         ('functions = ["a",\n', "1:18", "not valid TOML"),
         ("dialect = \u201cduckdb\u201d", "1:11", "smart quote"),
         ("threads\u00a0= 1", "1:8", "non-breaking"),
         (r'warehouse = "C:\data"', "1:18", "single quotes"),
-        (r'warehouse = "C:\temp"', "1:1", "single quotes"),
-        ('[history]\nfile = "C:\\temp"', "2:1", "single quotes"),
-        ('[metrics]\nfile = "C:\\temp"', "2:1", "single quotes"),
-        ("[HISTORY]", "1:2", "Did you mean 'history'?"),
-        ('[history]\nkeep = "3M"', "2:1", "minutes or months"),
+        (r'warehouse = "C:\temp"', " 'warehouse'", "single quotes"),
+        ('[history]\nfile = "C:\\temp"', " history: 'file'", "single quotes"),
+        ('[metrics]\nfile = "C:\\temp"', " metrics: 'file'", "single quotes"),
+        ("[HISTORY]", " unknown key 'HISTORY'", "Did you mean 'history'?"),
+        ('[history]\nkeep = "3M"', " history.keep:", "minutes or months"),
         ("threads = 2;", "1:12", "last comma or semicolon"),
         ("vars = { a = 1, }", "1:17", "last comma or semicolon"),
         ("vars.a = TRUE", "1:10", "lower case"),
-        ('[[alerts]]\ncommand = "say \u201ca b\u201d"', "2:1", "smart quote"),
-        ("[[alerts]]\ncommand = 'C:\\tools\\say.exe'", "2:1", "lose its backslashes"),
-        ('[[alerts]]\ncommand = "say"\nmodels = "a, b"', "3:1", "its own quotes"),
+        ('[[alerts]]\ncommand = "say \u201ca b\u201d"', " alert 1: the command", "smart quote"),
+        ("[[alerts]]\ncommand = 'C:\\tools\\say.exe'", " alert 1: the command", "lose its backslashes"),
+        ('[[alerts]]\ncommand = "say"\nmodels = "a, b"', " alert 1: 'models'", "its own quotes"),
     ],
 )
 def test_mistakes(content, place, words):
     with pytest.raises(ProjectError) as caught:
         load(content)
-    assert str(caught.value.position) == f"strata.toml:{place}"
+    assert str(caught.value).startswith(f"strata.toml:{place}")
     assert words in str(caught.value)
 
 
@@ -134,11 +139,11 @@ def test_mistakes(content, place, words):
 def test_an_error_never_shows_a_password(line):
     with pytest.raises(ProjectError) as caught:
         load(line).target(None).url()
-    assert "strata.toml:1:" in str(caught.value)
+    assert "strata.toml:" in str(caught.value)
     assert "hunter2" not in f"{caught.value} {caught.value.position!r}"
 
 
 def test_a_project_is_named_by_its_folder_unless_the_file_names_it(tmp_path):
-    assert (load_config(tmp_path).name, load_config(tmp_path).is_named) == (tmp_path.name, False)
+    assert load_config(tmp_path).name == tmp_path.name
     (tmp_path / "strata.toml").write_text('name = "shop"')
-    assert (load_config(tmp_path).name, load_config(tmp_path).is_named) == ("shop", True)
+    assert load_config(tmp_path).name == "shop"

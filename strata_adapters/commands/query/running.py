@@ -88,11 +88,11 @@ class Querier:
         return [model.name.value for model in self._declarations.models.values()]
 
     def _written_in(self, warehouse: Warehouse) -> str:
-        return self.config.dialect if self.models or self.config.dialect_position else warehouse.dialect.sqlglot_name
+        return self.config.dialect if self.models or self.config.dialect_is_set else warehouse.dialect.sqlglot_name
 
     def _statement(self, sql: str, warehouse: Warehouse) -> Statement:
         compiler = Compiler(self._written_in(warehouse), warehouse.dialect, self.config.functions, Cache(None))
-        compiler.check_dialect(self.config.dialect_position)
+        compiler.check_dialect()
         # A lake completes names itself.
         schema = None if hasattr(warehouse, "lake") else warehouse.schema
         return StatementLinker(self._declarations, compiler, schema, self.config.timezone, self.variables).statement(
