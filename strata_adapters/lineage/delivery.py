@@ -26,7 +26,7 @@ def warn(message: str) -> None:
     logging.getLogger("strata").warning("warning: %s", ascii(redact(message))[1:-1])
 
 
-class Courier:
+class EventSender:
     """Sends in order, on a thread of its own. `destination` is a URL, or a file to append lines to."""
 
     def __init__(self, destination: str) -> None:

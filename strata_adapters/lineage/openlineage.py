@@ -5,34 +5,19 @@ from __future__ import annotations
 import os
 import threading
 import uuid
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from importlib.metadata import version
-from typing import Any
 
-from strata_adapters.errors import ProjectError, without_rows
+from strata_adapters.errors import ProjectError
 from strata_adapters.execution.context import Context
 from strata_adapters.execution.results import Json, ModelResult
 from strata_adapters.execution.runner import Listener
 from strata_adapters.lineage.datasets import Datasets
-from strata_adapters.lineage.delivery import Courier, warn
+from strata_adapters.lineage.delivery import EventSender, warn
 from strata_adapters.planning.reasons import Action
-from strata_adapters.project.graph import Model
-from strata_adapters.redaction import redact_document
-from strata_adapters.tables import Column
-from strata_adapters.tracing import ANY, fitted
 
-_SPEC = "https://openlineage.io/spec"
-_PRODUCER = f"urn:strata-adapters:{version('strata-adapters')}"
-_FACET_VERSIONS = {
-    "ColumnLineageDatasetFacet": "1-2-0",
-    "ErrorMessageRunFacet": "1-0-1",
-    "OutputStatisticsOutputDatasetFacet": "1-0-2",
-    "ParentRunFacet": "1-2-0",
-    "SchemaDatasetFacet": "1-2-0",
-}
 #: Most models turn out to need nothing, so a START is held back until the model ends or has taken this long.
 HELD_SECONDS = 1.0
 
@@ -46,11 +31,11 @@ def announcing(
     silent: Collection[str] = (),
 ) -> Iterator[Listener]:
     """`context` gives the run's latest. No event is sent for the `silent` models."""
-    courier = _courier(destination)
-    if courier is None:
+    sender = _sender_for(destination)
+    if sender is None:
         yield listener
         return
-    with closing(courier), closing(_Announcer(courier, project, context)) as announcer:
+    with closing(sender), closing(_Announcer(sender, project, context)) as announcer:
 
         def listen(name: str, result: ModelResult | None) -> None:
             if name not in silent:
@@ -61,14 +46,14 @@ def announcing(
         announcer.finished = True
 
 
-def _courier(asked: str | os.PathLike[str] | None) -> Courier | None:
+def _sender_for(asked: str | os.PathLike[str] | None) -> EventSender | None:
     if os.environ.get("OPENLINEAGE_DISABLED", "").strip().lower() == "true":
         return None
     if asked:
-        return Courier(os.fspath(asked))
+        return EventSender(os.fspath(asked))
     url = os.environ.get("OPENLINEAGE_URL", "").strip()
     try:
-        return Courier(url if "://" in url else f"://{url}")
+        return EventSender(url if "://" in url else f"://{url}")
     except ProjectError as error:  # the variable may be meant for another tool
         warn(f"OPENLINEAGE_URL is ignored. {error.hint}")
         return None
@@ -88,9 +73,9 @@ class _Run:
 
 
 class _Announcer:
-    def __init__(self, courier: Courier, project: str, context: Callable[[], Context]) -> None:
+    def __init__(self, sender: EventSender, project: str, context: Callable[[], Context]) -> None:
         self.finished = False
-        self._courier = courier
+        self._sender = sender
         self._context = context
         self._namespace = os.environ.get("OPENLINEAGE_NAMESPACE") or "default"
         self._parent = _Run(project)
@@ -112,9 +97,9 @@ class _Announcer:
         named = {"inputs": list(inputs.values()), "outputs": [datasets.table(model.relation)]}
         run = self._running.get(name) or _Run(f"{self._parent.job}.{name}", named)
         if result and result.ok:
-            named = named | {
-                "outputs": [datasets.table(model.relation) | _output_facets(context, model, result, inputs)]
-            }
+            from strata_adapters.lineage.events import output_facets
+
+            named = named | {"outputs": [named["outputs"][0] | output_facets(context, model, result, inputs)]}
         with self._lock:
             self._running[name] = run
             if result:
@@ -140,61 +125,19 @@ class _Announcer:
         for each in (self._parent, run):
             if not each.announced:
                 each.announced = True
-                self._send(each, "START", each.began, each.datasets, {})
+                self._send(each, "START", each.began, each.datasets)
 
     def _end(self, run: _Run, outcome: str, datasets: Json, error: str | None = None) -> None:
         self._start(run)
-        facet = _facet("ErrorMessageRunFacet", message=without_rows(error or ""), programmingLanguage="SQL")
-        self._send(run, outcome, _now(), datasets, {"errorMessage": facet} if error else {})
+        self._send(run, outcome, _now(), datasets, error)
 
-    def _send(self, run: _Run, kind: str, at: datetime, datasets: Json, facets: Json) -> None:
-        if run is not self._parent:
-            job = {"namespace": self._namespace, "name": self._parent.job}
-            facets = facets | {"parent": _facet("ParentRunFacet", run={"runId": self._parent.id}, job=job)}
-        self._courier.send(
-            {
-                "eventType": kind,
-                "eventTime": at.isoformat(),
-                "producer": _PRODUCER,
-                "schemaURL": f"{_SPEC}/2-0-2/OpenLineage.json#/$defs/RunEvent",
-                "run": {"runId": run.id, "facets": facets},
-                "job": {"namespace": self._namespace, "name": run.job},
-                "inputs": redact_document(datasets.get("inputs", [])),
-                "outputs": redact_document(datasets.get("outputs", [])),
-            }
-        )
+    def _send(self, run: _Run, kind: str, at: datetime, datasets: Json, error: str | None = None) -> None:
+        from strata_adapters.lineage.events import run_event
 
-
-def _facet(kind: str, **fields: Any) -> Json:
-    url = f"{_SPEC}/facets/{_FACET_VERSIONS[kind]}/{kind}.json#/$defs/{kind}"
-    return {"_producer": _PRODUCER, "_schemaURL": url, **fields}
+        own, parent = ((self._namespace, each.job, each.id) for each in (run, self._parent))
+        self._sender.send(run_event(kind, at, own, None if run is self._parent else parent, datasets, error))
 
 
 def _dataset(context: Context, datasets: Datasets, name: str) -> dict[str, str]:
     model = context.graph.models.get(name)
     return datasets.table(model.relation) if model else datasets.source(context.graph.sources[name])
-
-
-def _output_facets(context: Context, model: Model, result: ModelResult, inputs: dict[str, dict[str, str]]) -> Json:
-    facets: Json = {}
-    if table := context.tables.get(model.relation):
-        fields = [{"name": column.name, "type": str(column.type)} for column in table.columns]
-        facets["schema"] = _facet("SchemaDatasetFacet", fields=fields)
-        try:
-            facets["columnLineage"] = _column_lineage(context, model, table.columns, inputs)
-        except Exception as error:
-            warn(f"the OpenLineage event of {model.name} has no column lineage: {error}")
-    # The facet counts rows written, which the table's size tells only after a whole build.
-    whole = result.action is Action.BUILT and result.rows is not None
-    written = {"outputStatistics": _facet("OutputStatisticsOutputDatasetFacet", rowCount=result.rows)} if whole else {}
-    return {"facets": facets, "outputFacets": written}
-
-
-def _column_lineage(
-    context: Context, model: Model, columns: Sequence[Column], inputs: dict[str, dict[str, str]]
-) -> Json:
-    fields = {}
-    for each in fitted(context.trace(model), [column.name for column in columns]):
-        known = [(read, name) for read, name in sorted(each.sources) if read in inputs and name != ANY]
-        fields[each.name] = {"inputFields": [inputs[read] | {"field": name} for read, name in known]}
-    return _facet("ColumnLineageDatasetFacet", fields=fields)

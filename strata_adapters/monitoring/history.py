@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from sqlite3 import Connection, Row
@@ -96,15 +95,6 @@ def read_history(db: Connection, warehouse_id: str, names: Collection[str] | Non
         "SELECT * FROM commands WHERE site = ? ORDER BY id DESC LIMIT ?", (warehouse_id, last)
     ).fetchall()
     return History(tuple(models), tuple(map(_command, reversed(commands))))
-
-
-def last_builds(db: Connection, warehouse_id: str) -> Iterator[tuple[Row, Row | None]]:
-    """Each model's latest state, with the last run that wrote to it."""
-    newest = "SELECT max(id) FROM runs WHERE site = ? AND action IN ('built', 'refreshed') GROUP BY model"
-    built: dict[str, Row | None] = defaultdict(lambda: None)
-    built |= {row["model"]: row for row in db.execute(f"SELECT * FROM runs WHERE id IN ({newest})", (warehouse_id,))}
-    for latest in db.execute("SELECT * FROM latest WHERE site = ? ORDER BY model", (warehouse_id,)).fetchall():
-        yield latest, built[latest["model"]]
 
 
 def _share_within(spans: Sequence[Row], until: float) -> float | None:

@@ -6,7 +6,7 @@ import logging
 import os
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -25,6 +25,8 @@ from strata_adapters.receipts import digest
 from strata_adapters.redaction import without_secrets
 
 if TYPE_CHECKING:
+    from prometheus_client import CollectorRegistry
+
     from strata_adapters.monitoring.history import History
 
 log = logging.getLogger("strata")
@@ -71,22 +73,24 @@ class Monitor:
             return read_history(db, self.warehouse_id, names, last, now)
 
     def metrics(self, now: datetime) -> str:
-        from strata_adapters.monitoring.metrics import metrics_text
+        from prometheus_client import generate_latest
 
-        with open_history(self._file, writes=False) as db:
-            return metrics_text(db, self.warehouse_id, self.folder.name, set(self.models), now)
+        return generate_latest(self._gauges(now)).decode()
 
-    def write_metrics(self, file: Path, now: datetime) -> None:
-        """All at once, since a collector may read the file at any moment."""
-        draft = file.with_name(f".{file.name}.{os.urandom(4).hex()}")
+    def _write_metrics(self, file: Path, now: datetime) -> None:
+        from prometheus_client import write_to_textfile
+
         try:
             file.parent.mkdir(parents=True, exist_ok=True)
-            draft.write_text(self.metrics(now), encoding="utf-8", errors="replace", newline="\n")
-            draft.replace(file)
+            write_to_textfile(str(file), self._gauges(now))
         except OSError as error:
-            with suppress(OSError):
-                draft.unlink()
             raise StrataError(f"the metrics cannot be written to {file}: {error.strerror}") from None
+
+    def _gauges(self, now: datetime) -> CollectorRegistry:
+        from strata_adapters.monitoring.metrics import gather
+
+        with open_history(self._file, writes=False) as db:
+            return gather(db, self.warehouse_id, self.folder.name, set(self.models), now)
 
     @property
     def _file(self) -> Path:
@@ -107,7 +111,7 @@ class Monitor:
                 deliver_queued(self._file, self.warehouse_id, alert, self.folder)
         if self.settings.metrics_file:
             with _only_warning():
-                self.write_metrics(self.folder / self.settings.metrics_file, command.at)
+                self._write_metrics(self.folder / self.settings.metrics_file, command.at)
 
 
 @contextmanager

@@ -44,6 +44,7 @@ def collector():
             event = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             server.received.append((self.path, self.headers["Authorization"], event))
             self.send_response(server.status)
+            self.send_header("Location", "/elsewhere")
             self.end_headers()
 
         def log_message(self, *_):
@@ -130,6 +131,20 @@ def test_a_failed_delivery_only_warns(project, collector, monkeypatch, caplog):
             assert "4 of 4 OpenLineage events were not delivered" in caplog.text
     assert collector.received[0][0] == "/api/v1/lineage"
     assert project.strata("run", "--openlineage", "ftp://127.0.0.1").code == 2
+
+
+def test_a_run_with_nothing_to_tell_loads_no_client(project, monkeypatch):
+    assert project.run("good").ok
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    _, imports = project.start("run", "-s", "good", "--openlineage", str(project.folder / "events")).communicate()
+    assert "strata_adapters.lineage.openlineage" in imports
+    assert not any(name in imports for name in ("openlineage.client", "prometheus_client"))
+
+
+def test_a_redirect_is_not_followed(project, collector, caplog):
+    collector.status = 307
+    assert project.run("good", openlineage=collector.url).ok
+    assert {path for path, *_ in collector.received} == {"/api/v1/lineage"} and "HTTP 307" in caplog.text
 
 
 def test_a_run_without_events_loads_none_of_this(project, monkeypatch):

@@ -13,7 +13,6 @@ from strata_adapters.catalog.objects.names import shown
 from strata_adapters.catalog.objects.vocabulary import NotFound
 from strata_adapters.errors import ConnectionFailed, ProjectError, StrataError
 from strata_adapters.execution.results import Json
-from strata_adapters.monitoring.metrics import CONTENT_TYPE
 from strata_adapters.server.backend import Caller
 from strata_adapters.server.dashboard.details import RECORDS_SHOWN, details, read_partitions
 from strata_adapters.server.dashboard.overview import Sight, history_of, overview
@@ -66,7 +65,7 @@ def show_metrics(caller: Calling, service: Serving) -> Response:
     monitor = replace(
         poll.checked.configured._monitor(), models=[n for n in poll.checked.graph.models if n in sight.visible]
     )
-    return PlainTextResponse(monitor.metrics(datetime.now(UTC)).encode(errors="replace"), media_type=CONTENT_TYPE)
+    return PlainTextResponse(monitor.metrics(datetime.now(UTC)), media_type="text/plain; version=0.0.4")
 
 
 def _seen(caller: Caller, service: Service) -> tuple[Poll, StrataError | None, Sight]:
