@@ -110,6 +110,12 @@ def test_long_numbers_that_nothing_changes_need_no_slower_reading(json):
     assert files.rows() == [("1234567890123456789", "-0.30000000000000004", "1.123456789012345678")]
 
 
+def test_records_of_one_line_and_of_many_share_one_scan(json):
+    spread = LINES.replace(", ", ",\n")
+    files = json(LINES, spread, "\ufeff" + spread)
+    assert (files.select().count("read_json"), files.rows()) == (1, [("1", "Zoë"), ("2", None)] * 3)
+
+
 def test_a_key_that_comes_late(json):
     assert json('{"a": 1}\n' * 50_000 + '{"a.b": 2}\n').rows()[-1] == (None, "2")
 

@@ -46,6 +46,7 @@ def test_columns_match_by_name_and_any_subset_has_the_settled_types(write, sourc
         ),
         ("[1]", "[1.5::DOUBLE]", "DOUBLE[]", ["[1.0]", "[1.5]"]),
         ("{a: 1}", "{'b, c': 'x', a: 2::BIGINT}", 'STRUCT(a BIGINT, "b, c" VARCHAR)', None),
+        ("{a: {n: 1::BIGINT}}", "{A: {N: 2}}", "STRUCT(a STRUCT(n BIGINT))", ["{'a': {'n': 1}}", "{'a': {'n': 2}}"]),
         ("MAP {'k': 1}", "MAP {'k': 2::BIGINT}", "MAP(VARCHAR, BIGINT)", ["{k=1}", "{k=2}"]),
         ("NULL", "1", "INTEGER", [None, "1"]),
         ("NULL::VARCHAR", "1", "INTEGER", [None, "1"]),

@@ -52,7 +52,7 @@ class Csv(Format):
         return shapes
 
     def read(self, shape: Shape, columns: Sequence[Column]) -> tuple[Scan, Mapping[str, str]]:
-        conventions = dict(shape.conventions)
+        conventions = shape.conventions
         cell = "nullif(trim(c{}), '')" if conventions.get("spaced") else "c{}"
         cells = {field.name.lower(): (cell.format(at), field.trait) for at, field in enumerate(shape.fields)}
         # Casting untouched text is several times faster. But to the scan, a row of null values would pass for blank.
@@ -127,7 +127,7 @@ class Csv(Format):
                 raise file_error(path, "the header comes again", "Remove the row, or split the file there.", line)
             found = {"blank_rows": _BLANK_ROW in row_kinds, "padded": path in padded}
             habits = {habit: 1 for habit, is_found in found.items() if is_found}
-            shapes[path] = Shape(self._fields(file, layout, seen, scan), tuple((conventions | habits).items()))
+            shapes[path] = Shape(self._fields(file, layout, seen, scan), {**conventions, **habits})
             self._refuse_subtotals(file, layout, seen)
         return shapes
 
@@ -152,7 +152,7 @@ class Csv(Format):
     def _refuse_unlabelled_totals(self, path: str, layout: CsvLayout, shape: Shape, last: Sequence[str]) -> None:
         if last and (amounts := unlabelled_amounts(last[: len(layout.names)])):
             sums = ", ".join(f"sum(TRY_CAST(replace(c{at}, ',', '.') AS DOUBLE))" for at in amounts)
-            source = self.source(_scan(dict(shape.conventions), len(layout.names)), [path])
+            source = self.source(_scan(shape.conventions, len(layout.names)), [path])
             [[rows, *totals]] = self.session.execute(f"SELECT count(*), {sums} FROM (FROM {source}) WHERE c0 <> ''")
             if are_totals(list(amounts.values()), totals, rows):
                 cause = "the last row holds the sums of those above, as a row of totals would"
@@ -212,7 +212,7 @@ class Csv(Format):
                 line = line_of(file, layout, {position: doubt.example})
                 raise file_error(file.path, str(doubt), doubt.hint, line) from None
             is_spare = field.trait is Trait.EMPTY and not layout.names[position]
-            fields.append(replace(field, name="") if is_spare else field)
+            fields.append(Field("", field.type, field.trait) if is_spare else field)
         return tuple(fields)
 
     def _first_alike(self, doubt: Doubt, source: str, position: int) -> Doubt:

@@ -101,7 +101,7 @@ def infer(name: str, sightings: Sequence[Sighting], options: FileOptions, *, may
     _refuse_report_habits(name, examples)
     if all(each.is_time for each in values):
         field = _time_field(name, values, options)
-        field = replace(field, trait=order or field.trait)
+        field = Field(name, field.type, order or field.trait)
     elif examples.keys() <= _NUMBERS:
         field = _number_field(name, examples, options, maybe_comma)
     elif examples.keys() == {Spelling.BOOL}:

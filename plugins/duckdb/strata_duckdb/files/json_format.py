@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -25,7 +24,6 @@ from strata_duckdb.session import Session
 _Conventions = tuple[tuple[str, str], ...]
 _HEAD_CHARACTERS = 1 << 16
 _HEAD_LINES = 1000
-_LINES = "newline_delimited"
 # Stands for the key of a record that is not an object with distinct keys.
 _BAD_RECORD = "\x01"
 _EXACT = "exact"
@@ -54,12 +52,12 @@ class Json(Format):
             alike[_conventions(TextFile(path))].append(path)
         shapes: dict[str, Shape] = {}
         for conventions, group in alike.items():
-            shapes |= together_or_apart(group, partial(self._profile, conventions), partial(self._recover, conventions))
+            shapes |= together_or_apart(group, partial(self._profile, conventions), self._refuse)
         return shapes
 
     def read(self, shape: Shape, columns: Sequence[Column]) -> tuple[Scan, Mapping[str, str]]:
         fields = {field.name.lower(): field for field in shape.fields}
-        is_exact = _EXACT in dict(shape.conventions)
+        is_exact = _EXACT in shape.conventions
         types, values = [], {}
         for column in columns:
             if field := fields.get(column.name.lower()):
@@ -69,8 +67,8 @@ class Json(Format):
                 values[column.name] = cell if is_json else spelling.value(cell, column.type, self.options, field.trait)
         if is_exact or not types:
             marked = f"{json_numbers.marked('json')} AS json" if is_exact else ""
-            return Scan("read_json_objects", _arguments(shape.conventions), replaced=marked), values
-        arguments = (f"columns = {{{', '.join(types)}}}, records = true", *_arguments(shape.conventions))
+            return Scan("read_json_objects", _arguments(shape.conventions.items()), replaced=marked), values
+        arguments = (f"columns = {{{', '.join(types)}}}, records = true", *_arguments(shape.conventions.items()))
         return Scan("read_json", arguments), values
 
     def _profile(self, conventions: _Conventions, paths: Sequence[str]) -> dict[str, Shape]:
@@ -82,7 +80,7 @@ class Json(Format):
             if has_marks:
                 habits[path] = ((_EXACT, "yes"),)
         return {
-            path: Shape(self._fields(path, seen), conventions + habits.get(path, ()))
+            path: Shape(self._fields(path, seen), dict(conventions + habits.get(path, ())))
             for path, seen in sightings.items()
         }
 
@@ -150,7 +148,7 @@ class Json(Format):
         lines = enumerate(TextFile(path).lines(), 1)
         return next((number for number, line in lines if all(text in line for text in texts)), None)
 
-    def _recover(self, conventions: _Conventions, path: str, error: WarehouseError) -> Shape:
+    def _refuse(self, path: str, error: WarehouseError) -> Shape:
         file = TextFile(path)
         if not file.is_utf8():
             raise file_error(path, "is not valid UTF-8, as JSON must be", "Save it as UTF-8.") from error
@@ -186,17 +184,9 @@ def _conventions(file: TextFile) -> _Conventions:
     first = next(filter(str.strip, islice(file.lines(limit=_HEAD_CHARACTERS), _HEAD_LINES)), None)
     if first is None:
         raise file_error(file.path, "holds nothing but white space", "Write [] for no rows, or remove the file.")
-    layout = "array" if first.lstrip().startswith("[") else _LINES if _is_record_line(first) else "unstructured"
-    return ("compression", file.compression), ("format", layout)
+    # DuckDB tells lines from records of many lines, but misses an array behind a byte-order mark.
+    return ("compression", file.compression), ("format", "array" if first.lstrip().startswith("[") else "auto")
 
 
-def _is_record_line(line: str) -> bool:
-    try:
-        json.loads(line)
-    except (ValueError, RecursionError):
-        return False
-    return not line.endswith("\r")
-
-
-def _arguments(conventions: Sequence[tuple[str, str | int]]) -> tuple[str, ...]:
+def _arguments(conventions: Iterable[tuple[str, str | int]]) -> tuple[str, ...]:
     return tuple(f"{name} = {DIALECT.literal(str(setting))}" for name, setting in conventions if name != _EXACT)

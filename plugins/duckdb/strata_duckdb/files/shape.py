@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import json
-from dataclasses import dataclass
 from enum import StrEnum
 from functools import lru_cache
+
+from msgspec import Struct, json
 
 
 class Trait(StrEnum):
@@ -27,27 +27,22 @@ class Trait(StrEnum):
     MONTH_FIRST = "%m/%d"
 
 
-@dataclass(frozen=True)
-class Field:
+class Field(Struct, frozen=True, array_like=True):
     name: str
     type: str
     trait: Trait = Trait.PLAIN
 
 
-@dataclass(frozen=True)
-class Shape:
+class Shape(Struct, frozen=True, array_like=True):
     """A file's columns, in order, and the conventions that its format needs to read it again."""
 
     fields: tuple[Field, ...]
-    conventions: tuple[tuple[str, str | int], ...] = ()
+    conventions: dict[str, str | int] = {}
 
     def encode(self) -> str:
-        fields = [[field.name, field.type, *filter(None, [field.trait])] for field in self.fields]
-        return json.dumps([fields, dict(self.conventions)], separators=(",", ":"))
+        return json.encode(self).decode()
 
     @staticmethod
     @lru_cache(maxsize=1024)
     def decode(text: str) -> Shape:
-        fields, conventions = json.loads(text)
-        decoded = (Field(name, native, *map(Trait, trait)) for name, native, *trait in fields)
-        return Shape(tuple(decoded), tuple(conventions.items()))
+        return json.decode(text, type=Shape)

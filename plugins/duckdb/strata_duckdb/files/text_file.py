@@ -5,11 +5,12 @@ from __future__ import annotations
 import codecs
 import gzip
 import io
+import json
 import re
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, cast
 
@@ -27,8 +28,6 @@ _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": ("a spreadsheet", "Save it as .xlsx or CSV."),
     b"PAR1": ("Parquet", "Set the format to parquet."),
 }
-_MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF32_BE: "utf-32", codecs.BOM_UTF8: "utf-8"}
-_MARKS |= {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -49,19 +48,14 @@ class TextFile:
     def marked_encoding(self) -> str | None:
         """The encoding that a byte-order mark declares."""
         with self._bytes() as file:
-            start = file.read(4)
-        return next((name for mark, name in _MARKS.items() if start.startswith(mark)), None)
+            encoding = json.detect_encoding(file.read(4))
+        # Its other answers are guesses, which must not win over the source's `encoding`.
+        return encoding.removesuffix("-sig") if encoding in ("utf-8-sig", "utf-16", "utf-32") else None
 
     def is_utf8(self) -> bool:
-        decoder = codecs.getincrementaldecoder("utf-8")()
-        with self._bytes() as file:
-            try:
-                while chunk := file.read(_CHUNK):
-                    decoder.decode(chunk)
-                decoder.decode(b"", final=True)
-            except UnicodeDecodeError:
-                return False
-        return True
+        with self._bytes() as file, suppress(UnicodeDecodeError):
+            return all(codecs.iterdecode(iter(lambda: file.read(_CHUNK), b""), "utf-8"))
+        return False
 
     def lines(self, encoding: str = "utf-8", limit: int = -1) -> Iterator[str]:
         """The lines, in pieces of at most `limit` characters. A byte that the encoding lacks is a lone surrogate."""

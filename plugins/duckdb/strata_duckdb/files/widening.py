@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-
 from strata_adapters.tables import TEMPORAL, DataType, Kind
 from strata_duckdb.dialect import DIALECT
 
@@ -14,8 +12,6 @@ _SIGNED = ["TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT"]
 _UNSIGNED = [f"U{name}" for name in _SIGNED]
 _NUMBERS = {Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT}
 _MOST_DECIMAL_DIGITS = 38
-_TOKEN = re.compile(r""""(?:[^"]|"")*"|'(?:[^']|'')*'|.""", re.DOTALL)
-_MEMBER = re.compile(r'("(?:[^"]|"")*"|\S+) (.*)', re.DOTALL)
 
 
 def widen(left: str, right: str) -> str | None:
@@ -25,11 +21,8 @@ def widen(left: str, right: str) -> str | None:
     if left.endswith("[]") and right.endswith("[]"):
         element = widen(left[:-2], right[:-2])
         return element and f"{element}[]"
-    if all(each.startswith("STRUCT(") and each.endswith(")") for each in (left, right)):
-        return _widen_structs(left, right)
-    if all(each.startswith("MAP(") and each.endswith(")") for each in (left, right)):
-        key, value = map(widen, _arguments(left), _arguments(right))
-        return key and value and f"MAP({key}, {value})"
+    if all(each.startswith(("STRUCT(", "MAP(")) and each.endswith(")") for each in (left, right)):
+        return _widen_members(left, right)
     if {left, right} <= {"VARCHAR", "JSON", "UUID"}:
         return "VARCHAR"
     types = DIALECT.parse_type(left), DIALECT.parse_type(right)
@@ -59,33 +52,20 @@ def _widen_numbers(left: DataType, right: DataType) -> str | None:
     return f"DECIMAL({digits},{scale})" if digits <= _MOST_DECIMAL_DIGITS else None
 
 
-def _widen_structs(left: str, right: str) -> str | None:
-    """Members are matched by name, as DuckDB's cast matches them; it needs one in common."""
-    members = _members(left)
-    others = _members(right)
-    if not members.keys() & others.keys():
+def _widen_members(left: str, right: str) -> str | None:
+    """Members of structs or maps are matched by name, as DuckDB's cast matches them; it needs one in common."""
+    import duckdb
+
+    first, second = duckdb.sqltype(left), duckdb.sqltype(right)
+    names = {name.lower(): name for name, _ in first.children}
+    if first.id != second.id or names.keys().isdisjoint(name.lower() for name, _ in second.children):
         return None
-    for key, (name, native) in others.items():
-        first_name, first_native = members.get(key, (name, native))
-        common = widen(first_native, native)
-        if common is None:
+    members = {name: str(native) for name, native in first.children}
+    for written, native in second.children:
+        name = names.get(written.lower(), written)
+        if (common := widen(members.get(name, UNTYPED), str(native))) is None:
             return None
-        members[key] = first_name, common
-    return f"STRUCT({', '.join(' '.join(member) for member in members.values())})"
-
-
-def _members(struct: str) -> dict[str, tuple[str, str]]:
-    matches = filter(None, map(_MEMBER.fullmatch, _arguments(struct)))
-    return {match[1].strip('"').lower(): (match[1], match[2]) for match in matches}
-
-
-def _arguments(native: str) -> list[str]:
-    """The parts between the outer parentheses."""
-    parts, depth = [""], 0
-    for token in _TOKEN.findall(native[native.index("(") + 1 : -1]):
-        depth += (token == "(") - (token == ")")
-        if token == "," and depth == 0:
-            parts.append("")
-        else:
-            parts[-1] += token
-    return [part.strip() for part in parts]
+        members[name] = common
+    if first.id == "map":
+        return f"MAP({members['key']}, {members['value']})"
+    return str(duckdb.struct_type({name: duckdb.sqltype(native) for name, native in members.items()}))
