@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -55,58 +55,42 @@ def locate(path: Path) -> Location:
         folder = path.parent.resolve()
         return Location(folder, (folder / path.name,))
     folder = path.resolve()
-    files = tuple(sorted(map(Path, _strata_files(str(folder)))))
+    files = _each_once(files_below(folder, SUFFIX))
     if not files:
         raise ProjectError(f"there are no {SUFFIX} files in {shown_path(folder)}", hint=_START_HINT)
     return Location(folder, files)
 
 
-def _strata_files(root: str) -> Iterator[str]:
-    """Each file once, however many links lead to it."""
-    # Links wait until the real folders are done, so that a file is known by its own name where it has one.
-    pending, links = [(root, root)], list[tuple[str, str]]()
-    seen: set[str] = set()
-    while pending or links:
-        path, real = pending.pop() if pending else links.pop()
-        if real in seen:
-            continue
-        seen.add(real)
-        if path != root and _is_strata_file(path):
-            yield path
-            continue
-        entries = _entries(path)
-        if path != root and any(entry.name in _VIRTUALENV_MARKS for entry in entries):
-            continue
-        for entry in sorted(filter(_may_belong, entries), key=lambda entry: entry.name, reverse=True):
-            if not entry.is_symlink():
-                pending.append((entry.path, f"{real}{os.sep}{entry.name}"))
-            elif not Path(root).is_relative_to(target := os.path.realpath(entry.path)):
-                links.append((entry.path, target))
+def files_below(root: Path, ending: str) -> Iterator[Path]:
+    """A project's files with this ending in any case. Each folder is searched once, however many links lead to it."""
+    # Links wait until the real folders are done, so that a folder is known by its own name where it has one.
+    starts, seen = [str(root)], set()
+    for start in starts:
+        real_start = os.path.realpath(start)
+        for parent, folders, names in os.walk(start, onerror=_refuse_unreadable):
+            real = real_start + parent.removeprefix(start)
+            if real in seen or (parent != starts[0] and _VIRTUALENV_MARKS & {*names, *folders}):
+                folders.clear()
+                continue
+            seen.add(real)
+            folders[:] = sorted(name for name in folders if name[0] != "." and name not in _NOT_PROJECT_FOLDERS)
+            links = filter(os.path.islink, (f"{parent}{os.sep}{name}" for name in folders))
+            starts += (link for link in links if not root.is_relative_to(os.path.realpath(link)))
+            yield from (Path(parent, name) for name in names if name[0] != "." and name.lower().endswith(ending))
 
 
-def _is_strata_file(path: str) -> bool:
-    # A broken link counts, so that reading it reports it.
-    return path.lower().endswith(SUFFIX) and not os.path.isdir(path)  # noqa: PTH112  (Path is slow for many files)
-
-
-def _may_belong(entry: os.DirEntry[str]) -> bool:
-    if entry.name.startswith(".") or entry.name in _NOT_PROJECT_FOLDERS:
-        return False
-    try:
-        return entry.name.lower().endswith(SUFFIX) or entry.is_dir()
-    except OSError:  # A link that leads back to itself.
-        return False
-
-
-def _entries(folder: str) -> list[os.DirEntry[str]]:
-    try:
-        with os.scandir(folder) as entries:
-            return list(entries)
-    except FileNotFoundError:  # A data folder may be removed while we look.
-        return []
-    except OSError as error:
-        message = f"the folder {shown_path(Path(folder))} cannot be read: {error.strerror}"
+def _refuse_unreadable(error: OSError) -> None:
+    if not isinstance(error, FileNotFoundError):  # A data folder may be removed while we look.
+        message = f"the folder {shown_path(Path(error.filename))} cannot be read: {error.strerror}"
         raise ProjectError(message, hint="Make it readable, or start its name with a dot to leave it out.") from None
+
+
+def _each_once(files: Iterable[Path]) -> tuple[Path, ...]:
+    """Of the names that lead to one file, the first that is no link."""
+    by_target: dict[str, Path] = {}
+    for file in sorted(files, key=os.path.islink):
+        by_target.setdefault(os.path.realpath(file), file)
+    return tuple(sorted(by_target.values()))
 
 
 def read_declarations(location: Location, backslash_escapes: bool = False) -> Declarations:

@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 
 from strata_adapters.errors import ProjectError
 from strata_adapters.project.config import CONFIG_FILE
-from strata_adapters.project.discovery import SUFFIX
+from strata_adapters.project.discovery import SUFFIX, files_below
 
 
 def files_of_tests(folder: Path) -> list[Path]:
     """Each `.toml` below `tests/`, and each `.test.toml` anywhere."""
-    found = []
-    for parent, folders, names in os.walk(folder):
-        here = Path(parent)
-        strangers = here != folder and {"pyvenv.cfg", "conda-meta"} & {*names, *folders}
-        folders[:] = [] if strangers else [name for name in folders if name[0] != "." and name != "node_modules"]
-        ending = ".toml" if here.is_relative_to(folder / "tests") else ".test.toml"
-        found += [here / name for name in names if name.endswith(ending) and name[0] != "." and name != CONFIG_FILE]
-    return sorted(found)
+    return sorted(
+        file
+        for file in files_below(folder, ".toml")
+        if file.name != CONFIG_FILE and (file.is_relative_to(folder / "tests") or file.name.endswith(".test.toml"))
+    )
 
 
 def project_above(file: Path) -> Path:
