@@ -5,24 +5,45 @@ from __future__ import annotations
 import argparse
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+from math import inf
 from typing import Any, NoReturn
 
 from strata_adapters import __version__
-from strata_adapters.cli.serve_options import add_serve_options
 from strata_adapters.errors import ProjectError, did_you_mean
+from strata_adapters.language.freshness import parse_duration
+
+#: Each command's summary, and its arguments as `parse_command` reads them.
+Commands = Mapping[str, tuple[str, str]]
+REPEATED = {"action": "append", "default": []}
 
 
-def whole_number(text: str) -> int:
-    if not text.isdecimal() or not 1 <= int(text) < 10**18:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number of 1 or more")
+def whole_number(text: str, least: int = 1, most: int | None = None) -> int:
+    if not (text.isdecimal() and len(text) <= 18 and least <= int(text) <= (most or inf)):
+        bounds = f"from {least} to {most}" if most else f"of {least} or more"
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number {bounds}")
     return int(text)
+
+
+def parse_span(text: str) -> timedelta:
+    """As in a project, but it may also be in seconds, or 0."""
+    return timedelta(seconds=int(text.rstrip("s"))) if re.fullmatch(r"0|[0-9]{1,9}s", text) else parse_duration(text)
+
+
+def _seconds_between_checks(text: str) -> float:
+    with suppress(ProjectError):
+        if (span := parse_span(text)).days <= 366:
+            return span.total_seconds()
+    raise argparse.ArgumentTypeError("give a span of up to a year, such as 30s or 5m, or 0")
 
 
 OPTIONS: dict[str, dict[str, Any]] = {
     "--warehouse": {"metavar": "URL", "help": "a URL or a .duckdb file; else STRATA_WAREHOUSE, else strata.toml"},
     "--target": {"metavar": "NAME", "help": "a target in strata.toml"},
-    "--var": {"metavar": "NAME=VALUE", "action": "append", "default": [], "help": "a value for var(); may be repeated"},
+    "--var": {"metavar": "NAME=VALUE", **REPEATED, "help": "a value for var(); may be repeated"},
     "--select": {
         "metavar": "MODEL",
         "action": "extend",
@@ -35,8 +56,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--full-refresh": {"action": "store_true", "help": "rebuild whole, whatever the state"},
     "--partition": {
         "metavar": "KEY=VALUE",
-        "action": "append",
-        "default": [],
+        **REPEATED,
         "help": "rebuild only these partitions; KEY=FIRST..LAST is a range; may be repeated",
     },
     "--allow-removal": {"action": "store_true", "help": "let a refresh remove most of a table's partitions"},
@@ -54,32 +74,67 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--refresh": {"action": "store_true", "help": "first refresh the models that it reads, with their ancestors"},
     "--json": {"action": "store_true", "help": "print one JSON document and nothing else"},
 }
-_PROJECT = ("--warehouse", "--target", "--var")
-_MODELS = (*_PROJECT, "--select", "--now")
-_REFRESH = (*_MODELS, "--freshness", "--full-refresh", "--partition", "--allow-removal", "--strict", "--threads")
-_FRESH_QUERY = ("--require-fresh", "--refresh", "--now")
+#: Named as the fields of `server.limits.Limits`, which holds the defaults.
+_LIMITS = {
+    "--query-seconds": "how long a query may take",
+    "--query-mb": "the memory of one query",
+    "--max-rows": "the rows of a result",
+    "--max-result-mb": "the size of a result",
+    "--max-queries": "how many queries run at once",
+    "--max-upload-mb": "the size of an import, or of a volume's file",
+}
+_ARGUMENTS: dict[str, dict[str, Any]] = OPTIONS | {
+    "path": {"help": "a .strata file or a folder (default: .)"},
+    "model": {},
+    "sql": {"help": "one SELECT; - reads it from standard input"},
+    "name": {"metavar": "MODEL", "help": "a model, or on a lake any table"},
+    "new": {"metavar": "new NAME [FOLDER]", "nargs": "*", "help": "write a new plugin's package"},
+    "--output": {"metavar": "FILE", "required": True, "help": "the HTML file to write"},
+    "--port": {
+        "metavar": "N",
+        "type": partial(whole_number, least=0, most=65535),
+        "default": 8080,
+        "help": "0 takes a free one (default: 8080)",
+    },
+    "--host": {"default": "127.0.0.1", "help": "the address to listen on (default: 127.0.0.1)"},
+    "--check-every": {
+        "metavar": "SPAN",
+        "type": _seconds_between_checks,
+        "default": 60.0,
+        "help": "how often to check the models, and send alerts; 0 never does (default: 1m)",
+    },
+    **{
+        name: {"metavar": "N", "type": partial(whole_number, most=10**9), "help": what}
+        for name, what in _LIMITS.items()
+    },
+}
+_PROJECT = "path? --warehouse --target --var"
+_MODELS = f"{_PROJECT} -s/--select --now"
+_REFRESH = f"{_MODELS} --freshness --full-refresh --partition --allow-removal --strict --threads"
 _COMMANDS = {
-    "init": ("start a small project", ()),
-    "run": ("refresh what is stale", (*_REFRESH, "--openlineage", "--watch", "--interval")),
+    "init": ("start a small project", "path?"),
+    "run": ("refresh what is stale", f"{_REFRESH} --openlineage --watch --interval"),
     "plan": ("show what run would do, and why", _REFRESH),
-    "status": ("show the state of each model", (*_MODELS, "--freshness", "--check")),
-    "explain": ("show a model's edges and physical layout", _PROJECT),
+    "status": ("show the state of each model", f"{_MODELS} --freshness --check"),
+    "explain": ("show a model's edges and physical layout", f"model {_PROJECT}"),
     "verify": ("compare each table with a rebuild from scratch", _MODELS),
-    "test": ("run the project's tests on a throwaway DuckDB", ("--target", "--var", "--select")),
-    "compile": ("print the SQL of a first build", (*_MODELS, "--dialect")),
-    "query": ("run one read-only query", (*_PROJECT, "--project", "--format", *_FRESH_QUERY)),
+    "test": ("run the project's tests on a throwaway DuckDB", "path? --target --var -s/--select"),
+    "compile": ("print the SQL of a first build", f"{_MODELS} --dialect"),
+    "query": ("run one read-only query", f"sql {_PROJECT} --project --format --require-fresh --refresh --now"),
     "history": (
         "show past runs, and on a lake a table's snapshots",
-        ("--warehouse", "--target", "--project", "--last", "--now"),
+        "name? path? --warehouse --target --project --last --now",
     ),
-    "report": ("write the dashboard as one HTML file", (*_PROJECT, "--now")),
-    "serve": ("serve the catalog, queries and model status over HTTP", _PROJECT),
-    "plugins": ("list the installed plugins, or start a new one", ()),
-}
-_SUBJECTS: dict[str, dict[str, Any]] = {
-    "explain": {"dest": "model", "metavar": "MODEL"},
-    "query": {"dest": "sql", "metavar": "SQL", "help": "one SELECT; - reads it from standard input"},
-    "history": {"dest": "name", "metavar": "MODEL", "nargs": "?", "help": "a model, or on a lake any table"},
+    "report": ("write the dashboard as one HTML file", f"-o/--output {_PROJECT} --now"),
+    "serve": (
+        "serve the catalog, queries and model status over HTTP",
+        f"--port --host --check-every {' '.join(_LIMITS)} {_PROJECT}",
+    ),
+    "plugins": ("list the installed plugins, or start a new one", "new"),
+    # These three have grammars of their own.
+    "lineage": ("show what a table or a column is made from, and what is made from it", ""),
+    "catalog": ("manage the tables, views and volumes of a lake", ""),
+    "dbt": ("the same for a dbt project", ""),
 }
 
 
@@ -93,34 +148,28 @@ class Parser(argparse.ArgumentParser):
 
 
 def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
-    if words and words[0] in _COMMANDS:
-        command = Parser(prog=f"strata {words[0]}", description=_COMMANDS[words[0]][0], allow_abbrev=False)
-        _add_arguments(command, words[0])
-        return command.parse_intermixed_args(words[1:], argparse.Namespace(command=words[0]))
     parser = Parser(prog="strata", description="Keeps SQL models fresh, and rebuilds only what changed.")
     parser.add_argument("--version", action="version", version=f"strata {__version__}")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for name, (summary, _) in _COMMANDS.items():
-        _add_arguments(commands.add_parser(name, help=summary), name)
-    commands.add_parser("lineage", help="show what a table or a column is made from, and what is made from it")
-    commands.add_parser("catalog", help="manage the tables, views and volumes of a lake")
-    commands.add_parser("dbt", help="the same for a dbt project")
-    return parser.parse_args(words)
+    return parse_command(parser, _COMMANDS, _ARGUMENTS, words)
 
 
-def _add_arguments(command: argparse.ArgumentParser, name: str) -> None:
-    if name in _SUBJECTS:
-        command.add_argument(**_SUBJECTS[name])
-    if name == "report":
-        command.add_argument("-o", "--output", metavar="FILE", required=True, help="the HTML file to write")
-    if name == "serve":
-        add_serve_options(command)
-    if name == "plugins":
-        command.add_argument("new", metavar="new NAME [FOLDER]", nargs="*", help="write a new plugin's package")
-    else:
-        command.add_argument("path", metavar="PATH", nargs="?", help="a .strata file or a folder (default: .)")
-    for option in (*_COMMANDS[name][1], "--json"):
-        command.add_argument(*(["-s", option] if option == "--select" else [option]), **OPTIONS[option])
+def parse_command(
+    parser: Parser, commands: Commands, arguments: Mapping[str, dict[str, Any]], words: Sequence[str]
+) -> argparse.Namespace:
+    """A command lists `name` for a positional argument, `name?` for an optional one, and `--name` or `-n/--name`."""
+    if not words or words[0] not in commands:
+        choices = parser.add_subparsers(metavar="COMMAND", required=True)
+        for name, (summary, _) in commands.items():
+            choices.add_parser(name, help=summary)
+        parser.parse_args(words)  # prints the help, or names the mistake
+        parser.error("the command must come first")
+    summary, listed = commands[words[0]]
+    command = Parser(prog=f"{parser.prog} {words[0]}", description=summary, allow_abbrev=False)
+    for written in (*listed.split(), "--json"):
+        *short, name = written.rstrip("?").split("/")
+        positional: dict[str, Any] = {"metavar": name.upper(), "nargs": "?" if written.endswith("?") else None}
+        command.add_argument(*short, name, **({} if name.startswith("-") else positional) | arguments[name])
+    return command.parse_intermixed_args(words[1:], argparse.Namespace(command=words[0]))
 
 
 def parse_variables(pairs: Sequence[str]) -> dict[str, object]:

@@ -6,13 +6,10 @@ import argparse
 from collections.abc import Sequence
 from typing import Any
 
-from strata_adapters.cli.arguments import OPTIONS, Parser, whole_number
+from strata_adapters.cli.arguments import OPTIONS, REPEATED, Parser, parse_command, whole_number
 
 _KINDS = ("workspace", "catalog", "schema", "table", "view", "volume")
-_REPEATED = {"action": "append", "default": []}
 
-
-# A name in lower case is positional, and optional if it ends in `?`.
 _ARGUMENTS: dict[str, dict[str, Any]] = {
     **{name: OPTIONS[name] for name in ("--warehouse", "--project", "--target", "--json")},
     "kind": {"choices": _KINDS, "help": ", ".join(_KINDS)},
@@ -39,23 +36,23 @@ _ARGUMENTS: dict[str, dict[str, Any]] = {
     "--last": {"metavar": "N", "type": whole_number, "default": 100, "help": "how many events (default: 100)"},
     "--before": {"metavar": "ID", "type": whole_number, "help": "only events before this one, for the next page"},
     "--sql": {"metavar": "SQL", "help": "a view's query, or a table's first rows; - reads standard input"},
-    "--column": {"metavar": "NAME:TYPE", **_REPEATED, "help": "a column of an empty table; may be repeated"},
-    "--primary-key": {"metavar": "COLUMNS", **_REPEATED, "help": "columns that every write keeps unique, as in a,b"},
-    "--partition-by": {"metavar": "KEY", **_REPEATED, "help": "a column or an expression; may be repeated"},
+    "--column": {"metavar": "NAME:TYPE", **REPEATED, "help": "a column of an empty table; may be repeated"},
+    "--primary-key": {"metavar": "COLUMNS", **REPEATED, "help": "columns that every write keeps unique, as in a,b"},
+    "--partition-by": {"metavar": "KEY", **REPEATED, "help": "a column or an expression; may be repeated"},
     "--mode": {
         "choices": ("create", "append", "replace"),
         "default": "create",
         "help": "make a new table (the default), add to one, or replace its rows",
     },
     "--format": {"choices": ("csv", "parquet", "json", "xlsx"), "help": "where the file's name does not tell"},
-    "--read": {"metavar": "CLAUSE", **_REPEATED, "help": "a clause of a source, as in 'skip_rows: 2'; may be repeated"},
+    "--read": {"metavar": "CLAUSE", **REPEATED, "help": "a clause of a source, as in 'skip_rows: 2'; may be repeated"},
     "--operation-id": {"metavar": "ID", "help": "a write that is repeated with the same id happens once"},
     "--older-than": {"metavar": "SPAN", "default": "7d", "help": "keep all that is younger, as in 12h (default: 7d)"},
     "--keep": {"metavar": "N", "type": whole_number, "default": 1, "help": "keep this many snapshots, however old"},
     "--dry-run": {"action": "store_true", "help": "only say what would be deleted"},
     "--apply": {"action": "store_true", "help": "move the tables; without it nothing changes"},
     "--limit": {"metavar": "N", "type": whole_number, "help": "move at most this many"},
-    "--dataset": {"metavar": "NAME", **_REPEATED, "help": "only this table; may be repeated"},
+    "--dataset": {"metavar": "NAME", **REPEATED, "help": "only this table; may be repeated"},
 }
 _ABOUT = "--comment --tier --counterparty --transfer-id --agreement-id --provenance"
 _LAYOUT = "--primary-key --partition-by"
@@ -91,14 +88,7 @@ VERBS = {
 
 def parse_catalog_arguments(words: Sequence[str]) -> argparse.Namespace:
     parser = Parser(prog="strata catalog", description="Manages the objects of a lake.")
-    verbs = parser.add_subparsers(dest="verb", metavar="COMMAND", required=True)
-    parsers = {}
-    for verb, (summary, listed) in VERBS.items():
-        command = parsers[verb] = verbs.add_parser(verb, help=summary, description=summary, allow_abbrev=False)
-        for written in (*listed.split(), "--warehouse", "--project", "--target", "--json"):
-            name = written.rstrip("?")
-            positional = {"metavar": name.upper(), "nargs": None if name == written else "?"}
-            command.add_argument(name, **_ARGUMENTS[name] | ({} if name.startswith("-") else positional))
-    if words and words[0] in parsers:
-        return parsers[words[0]].parse_intermixed_args(words[1:], argparse.Namespace(command="catalog", verb=words[0]))
-    return parser.parse_args(words, argparse.Namespace(command="catalog"))
+    verbs = {verb: (summary, f"{own} --warehouse --project --target") for verb, (summary, own) in VERBS.items()}
+    arguments = parse_command(parser, verbs, _ARGUMENTS, words)
+    arguments.command, arguments.verb = "catalog", arguments.command
+    return arguments

@@ -8,19 +8,19 @@ import re
 import shlex
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from datetime import timedelta
 from pathlib import Path
 from shutil import copyfileobj
 from typing import IO, TYPE_CHECKING, Any
 
 from strata_adapters.cli.access_commands import ACCESS_VERBS, Output
-from strata_adapters.cli.output import print_report
+from strata_adapters.cli.arguments import parse_span
+from strata_adapters.cli.output import print_report, replacing
 from strata_adapters.cli.query_command import read_sql
 from strata_adapters.commands.configured import load_warehouse
 from strata_adapters.errors import ModelError, ProjectError
-from strata_adapters.language.freshness import parse_duration
 from strata_adapters.project.text_files import read_text
 from strata_adapters.report import catalog_json as documents
 from strata_adapters.report import catalog_text as lines
@@ -32,8 +32,8 @@ _CLAUSE = re.compile(r"`(\w+(?::| \{) [^`]+)`")
 _COLUMN = re.compile(r"([^:]+):(.+)")
 
 
-def run_catalog_command(verb: str, arguments: Namespace) -> int:
-    configured = load_warehouse(arguments.project, arguments.warehouse, arguments.target)
+def run_catalog_command(arguments: Namespace) -> int:
+    verb, configured = arguments.verb, load_warehouse(arguments.project, arguments.warehouse, arguments.target)
     only_looks = verb in ("ls", "show", "get") or getattr(arguments, "dry_run", False)
     only_looks |= verb == "migrate" and not arguments.apply
     if verb in ACCESS_VERBS:
@@ -139,7 +139,7 @@ def get(lake: Lake, arguments: Namespace) -> Output:
             return {}, ()
         file = Path(arguments.file)
         file = file / Path(arguments.path).name if os.path.isdir(file) else file  # noqa: PTH112
-        with _replacing(file) as copy:
+        with replacing(file) as copy:
             copyfileobj(content, copy)
     return {"path": arguments.path, "file": str(file)}, lines.said(f"Wrote {file}")
 
@@ -179,7 +179,7 @@ def _for_import(hint: str) -> str:
 
 def _span(written: str) -> timedelta:
     try:
-        return timedelta() if written in ("0", "0s") else parse_duration(written)
+        return parse_span(written)
     except ProjectError as error:
         raise ProjectError(error.message, hint="Write a span such as 30m, 12h, 7d or 2w.") from None
 
@@ -229,22 +229,3 @@ def _open_to_read(file: str) -> IO[bytes]:
         return Path(file).open("rb")
     except OSError as error:
         raise ProjectError(f"cannot read {file}: {error.strerror}", hint="Name one local file.") from None
-
-
-@contextmanager
-def _replacing(file: Path) -> Iterator[IO[bytes]]:
-    """A copy that is cut off leaves the file as it was. A device or a pipe is written to, not replaced."""
-    try:
-        if file.exists() and not file.is_file():
-            with file.open("wb") as stream:
-                yield stream
-            return
-        draft = file.resolve().with_name(f".strata-{os.urandom(6).hex()}")
-        try:
-            with draft.open("xb") as stream:
-                yield stream
-            draft.replace(file.resolve())
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise ProjectError(f"cannot write {file}: {error.strerror}", hint="Name another file.") from None

@@ -2,71 +2,58 @@
 
 from __future__ import annotations
 
-import sys
 import time
 from argparse import Namespace
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from strata_adapters.api import Project, load_project
-from strata_adapters.cli.arguments import parse_variables
-from strata_adapters.cli.locating import is_path, is_project, settle_project, take_project_from_selection
-from strata_adapters.cli.output import print_report
+from strata_adapters.cli import output
+from strata_adapters.cli.locating import is_project, project_of
 from strata_adapters.project.plugins import installed_plugins
 from strata_adapters.report import text
-from strata_adapters.report.console import open_console
 
 
 def run(arguments: Namespace) -> int:
     if arguments.watch:
         from strata_adapters.cli.watch_command import watch
 
-        return watch(arguments, lambda: _project(arguments))
+        return watch(arguments)
     start = time.perf_counter()
-    project = _project(arguments)
+    project = project_of(arguments)
     project.alone = arguments.alone
     options = _refresh_options(arguments) | {"threads": arguments.threads, "openlineage": arguments.openlineage}
-    if arguments.json:
-        report = project.run(arguments.select, **options)
-    else:
-        with open_console(sys.stdout).progress(text.name_width(project.model_names)) as listener:
-            report = project.run(arguments.select, **options, on_progress=listener)
-    summary = [*text.tally(model.action for model in report.models), (f" in {time.perf_counter() - start:.1f} s", "")]
-    print_report(arguments, report.to_json() if arguments.json else {}, [summary])
-    return 0 if report.ok else 1
+    with output.progress(arguments, text.name_width(project.model_names)) as listener:
+        report = project.run(arguments.select, **options, on_progress=listener)
+    return output.print_run(arguments, report, report.models, start)
 
 
 def plan(arguments: Namespace) -> int:
-    report = _project(arguments).plan(arguments.select, **_refresh_options(arguments))
-    print_report(arguments, report.to_json(), text.plan_lines(report))
-    return 0 if report.ok else 1
+    report = project_of(arguments).plan(arguments.select, **_refresh_options(arguments))
+    return output.print_outcome(arguments, report, text.plan_lines)
 
 
 def status(arguments: Namespace) -> int:
-    report = _project(arguments).status(arguments.select, freshness=arguments.freshness, now=arguments.now)
-    print_report(arguments, report.to_json(), text.status_lines(report))
-    return 1 if (arguments.check and not report.ok) or any(model.error for model in report.models) else 0
+    report = project_of(arguments).status(arguments.select, freshness=arguments.freshness, now=arguments.now)
+    return output.print_status(arguments, report)
 
 
 def verify(arguments: Namespace) -> int:
-    report = _project(arguments).verify(arguments.select, now=arguments.now)
-    print_report(arguments, report.to_json(), text.verify_lines(report))
-    return 0 if report.ok else 1
+    report = project_of(arguments).verify(arguments.select, now=arguments.now)
+    return output.print_outcome(arguments, report, text.verify_lines)
 
 
 def explain(arguments: Namespace) -> int:
     # The other commands take PATH first, so `strata explain PATH MODEL` is understood too.
     if arguments.path and is_project(arguments.model) and not is_project(arguments.path):
         arguments.model, arguments.path = arguments.path, arguments.model
-    explained = _project(arguments).explain(arguments.model)
-    print_report(arguments, explained.to_json(), text.explain_lines(explained))
-    return 0
+    return output.print_explanation(arguments, project_of(arguments).explain(arguments.model))
 
 
 def compile_(arguments: Namespace) -> int:
-    report = _project(arguments).compile(arguments.dialect, arguments.select, now=arguments.now)
-    print_report(arguments, report.to_json(), text.compile_lines(report))
+    report = project_of(arguments).compile(arguments.dialect, arguments.select, now=arguments.now)
+    output.print_report(arguments, report.to_json(), text.compile_lines(report))
     return 0
 
 
@@ -74,7 +61,7 @@ def init(arguments: Namespace) -> int:
     from strata_adapters.cli.starter import write_starter
 
     folder = Path(arguments.path or ".")
-    return _created(arguments, folder, write_starter(folder), f"strata run {arguments.path or ''}")
+    return output.print_files(arguments, folder, write_starter(folder), "Created", f"strata run {arguments.path or ''}")
 
 
 def plugins(arguments: Namespace) -> int:
@@ -82,101 +69,30 @@ def plugins(arguments: Namespace) -> int:
         from strata_adapters.cli.plugin_template import write_plugin
 
         folder, files = write_plugin(arguments.new)
-        return _created(arguments, folder, files, f"read {folder / 'README.md'}")
+        return output.print_files(arguments, folder, files, "Created", f"read {folder / 'README.md'}")
     found = list(installed_plugins())
     described = [
-        {
-            "name": plugin.name,
-            "distribution": plugin.distribution,
-            "version": plugin.version,
-            "dialects": [dialect.name for dialect in plugin.dialects],
-            "schemes": plugin.schemes,
-            "error": plugin.error,
-        }
+        {name: getattr(plugin, name) for name in ("name", "distribution", "version", "schemes", "error")}
+        | {"dialects": [dialect.name for dialect in plugin.dialects]}
         for plugin in found
     ]
-    print_report(arguments, {"plugins": described}, text.plugin_lines(found))
+    output.print_report(arguments, {"plugins": described}, text.plugin_lines(found))
     return 0
 
 
-def query(arguments: Namespace) -> int:
-    from strata_adapters.cli.query_command import run_query_command
-
-    settle_project(arguments, "sql")
-    return run_query_command(arguments)
-
-
-def history(arguments: Namespace) -> int:
-    from strata_adapters.cli.history_command import run_history_command
-
-    if arguments.name and arguments.path is None and arguments.project is None and is_path(arguments.name):
-        arguments.name, arguments.path = None, arguments.name
-    if arguments.name:
-        settle_project(arguments, "name")
-    else:
-        arguments.project = arguments.project or arguments.path
-    return run_history_command(arguments)
-
-
-def test(arguments: Namespace) -> int:
-    from strata_adapters.cli.testing_command import run_test_command
-
-    take_project_from_selection(arguments)
-    return run_test_command(arguments)
-
-
-def catalog(arguments: Namespace) -> int:
-    from strata_adapters.cli.catalog_commands import run_catalog_command
-
-    return run_catalog_command(arguments.verb, arguments)
-
-
-def serve(arguments: Namespace) -> int:
-    from strata_adapters.cli.serve_command import run_serve_command
-
-    return run_serve_command(arguments)
-
-
-def report(arguments: Namespace) -> int:
-    from strata_adapters.cli.report_command import run_report_command
-
-    return run_report_command(arguments)
+def _imported_on_use(module: str, function: str) -> Callable[[Namespace], int]:
+    return lambda arguments: getattr(import_module(f"strata_adapters.cli.{module}"), function)(arguments)
 
 
 COMMANDS: dict[str, Callable[[Namespace], int]] = {
-    command.__name__.rstrip("_"): command
-    for command in (
-        init,
-        run,
-        plan,
-        status,
-        explain,
-        verify,
-        test,
-        compile_,
-        plugins,
-        query,
-        history,
-        report,
-        catalog,
-        serve,
-    )
+    **{each.__name__.rstrip("_"): each for each in (init, run, plan, status, explain, verify, compile_, plugins)},
+    "catalog": _imported_on_use("catalog_commands", "run_catalog_command"),
+    "history": _imported_on_use("history_command", "run_history_command"),
+    "query": _imported_on_use("query_command", "run_query_command"),
+    "report": _imported_on_use("report_command", "run_report_command"),
+    "serve": _imported_on_use("serve_command", "run_serve_command"),
+    "test": _imported_on_use("testing_command", "run_test_command"),
 }
-
-
-def _created(arguments: Namespace, folder: Path, files: list[Path], next_step: str) -> int:
-    lines = [*(f"Created {file}" for file in files), f"Next: {next_step}"]
-    document = {"ok": True, "path": str(folder), "files": list(map(str, files))}
-    print_report(arguments, document, ([(line, "")] for line in lines))
-    return 0
-
-
-def _project(arguments: Namespace) -> Project:
-    take_project_from_selection(arguments)
-    variables = parse_variables(arguments.var)
-    return load_project(
-        arguments.path or ".", warehouse=arguments.warehouse, target=arguments.target, variables=variables
-    )
 
 
 def _refresh_options(arguments: Namespace) -> dict[str, Any]:

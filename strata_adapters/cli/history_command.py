@@ -7,21 +7,28 @@ from argparse import Namespace
 from dataclasses import replace
 from typing import Any
 
+from strata_adapters.cli.locating import is_path, settle_project
 from strata_adapters.cli.output import print_report
 from strata_adapters.commands.configured import ConfiguredWarehouse, load_warehouse
 from strata_adapters.errors import ProjectError, did_you_mean
 from strata_adapters.monitoring.history import History, RunRecord
 from strata_adapters.report import catalog_json, catalog_text
-from strata_adapters.report.history import model_lines, overview_lines
+from strata_adapters.report.history import history_lines
 from strata_adapters.report.text import Line
 from strata_adapters.tables import Relation
 
 
 def run_history_command(arguments: Namespace) -> int:
+    if arguments.name and arguments.path is None and arguments.project is None and is_path(arguments.name):
+        arguments.name, arguments.path = None, arguments.name
+    if arguments.name:
+        settle_project(arguments, "name")
+    else:
+        arguments.project = arguments.project or arguments.path
     configured, name = load_warehouse(arguments.project, arguments.warehouse, arguments.target), arguments.name
     history = _as_seen(configured, configured.history(name, last=arguments.last, now=arguments.now))
     document: dict[str, Any] = {"ok": True, **history.to_json()}
-    lines = [line for model in history.models for line in model_lines(model)] if name else list(overview_lines(history))
+    lines = history_lines(history, name)
     if name and configured.is_lake:
         lines += _snapshots(configured, name, document, known=bool(history.models))
     elif name and not history.models:

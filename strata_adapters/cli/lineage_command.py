@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from strata_adapters.api import load_project_or_warehouse
 from strata_adapters.cli.arguments import OPTIONS, Parser, parse_variables
+from strata_adapters.cli.locating import project_or_warehouse
 from strata_adapters.cli.output import print_report
 from strata_adapters.errors import ProjectError
 from strata_adapters.lineage.answer import lineage_json
@@ -24,12 +24,8 @@ def run_lineage_command(words: Sequence[str], *, dbt: bool) -> int:
     elif arguments.profiles_dir or arguments.vars:
         raise ProjectError("--profiles-dir and --vars are for a dbt project", hint="Give its folder with --project.")
     else:
-        configured = load_project_or_warehouse(
-            arguments.project, arguments.warehouse, arguments.target, parse_variables(arguments.var)
-        )
-        document = lineage_json(
-            arguments.name, column=arguments.column, direction=arguments.direction, project=configured
-        )
+        project = project_or_warehouse(arguments)
+        document = lineage_json(arguments.name, column=arguments.column, direction=arguments.direction, project=project)
     print_report(arguments, document, (mermaid_lines if arguments.format == "mermaid" else tree_lines)(document))
     return 0
 

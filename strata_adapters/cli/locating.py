@@ -5,8 +5,21 @@ from __future__ import annotations
 from argparse import Namespace
 from pathlib import Path
 
+from strata_adapters.api import Project, load_project_or_warehouse
+from strata_adapters.cli.arguments import parse_variables
+from strata_adapters.commands.configured import ConfiguredWarehouse
 from strata_adapters.errors import ProjectError
 from strata_adapters.project.config import CONFIG_FILE
+
+
+def project_of(arguments: Namespace) -> Project:
+    take_project_from_selection(arguments)
+    return Project(Path(arguments.path or "."), arguments.warehouse, arguments.target, parse_variables(arguments.var))
+
+
+def project_or_warehouse(arguments: Namespace) -> ConfiguredWarehouse:
+    variables = parse_variables(arguments.var)
+    return load_project_or_warehouse(arguments.project, arguments.warehouse, arguments.target, variables)
 
 
 def settle_project(arguments: Namespace, subject: str) -> None:

@@ -11,8 +11,7 @@ from itertools import islice
 from shutil import copyfileobj
 from tempfile import SpooledTemporaryFile, TemporaryFile
 
-from strata_adapters.api import load_project_or_warehouse
-from strata_adapters.cli.arguments import parse_variables
+from strata_adapters.cli.locating import project_or_warehouse, settle_project
 from strata_adapters.commands.query.results import QueryResult
 from strata_adapters.errors import ProjectError
 from strata_adapters.report.printable import printable
@@ -24,18 +23,15 @@ _LINES_PER_WRITE = 500
 
 
 def run_query_command(arguments: Namespace) -> int:
+    settle_project(arguments, "sql")
     if arguments.json and arguments.format not in (None, "json"):
         raise ProjectError(f"--json and --format {arguments.format} contradict each other", hint="Keep one.")
     form = "json" if arguments.json else arguments.format or "table"
     if form == "xlsx" and sys.stdout.isatty():
         raise ProjectError("a workbook cannot be shown in a terminal", hint="Send it to a file: > result.xlsx")
     sql = read_sql(arguments.sql)
-    configured = load_project_or_warehouse(
-        arguments.project, arguments.warehouse, arguments.target, parse_variables(arguments.var)
-    )
-    with configured.query(
-        sql, require_fresh=arguments.require_fresh, refresh=arguments.refresh, now=arguments.now
-    ) as result:
+    options = {name: getattr(arguments, name) for name in ("require_fresh", "refresh", "now")}
+    with project_or_warehouse(arguments).query(sql, **options) as result:
         for warning in result.warnings:
             print(printable(f"warning: {warning}"), file=sys.stderr, flush=True)
         if form == "xlsx":

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from argparse import Namespace
-from contextlib import suppress
 from pathlib import Path
 
-from strata_adapters.api import load_project
-from strata_adapters.cli.arguments import parse_variables
-from strata_adapters.cli.output import print_report
+from strata_adapters.cli.locating import project_of
+from strata_adapters.cli.output import print_report, replacing
 from strata_adapters.errors import ProjectError
 from strata_adapters.server.dashboard.page import page
 from strata_adapters.server.dashboard.report import gather_report
@@ -19,21 +16,8 @@ def run_report_command(arguments: Namespace) -> int:
     file = Path(arguments.output)
     if file.suffix.lower() not in (".html", ".htm"):  # so that a slip replaces no model and no warehouse
         raise ProjectError(f"'{arguments.output}' is not the name of an HTML file", hint="Write -o report.html.")
-    where = {"warehouse": arguments.warehouse, "target": arguments.target}
-    project = load_project(arguments.path or ".", **where, variables=parse_variables(arguments.var))
-    _replace(file, page(gather_report(project, arguments.now)))
+    html = page(gather_report(project_of(arguments), arguments.now))
+    with replacing(file, make_folder=True) as stream:
+        stream.write(html.encode())
     print_report(arguments, {"ok": True, "file": str(file)}, [[(f"Wrote {file}", "")]])
     return 0
-
-
-def _replace(file: Path, text: str) -> None:
-    """All at once, since a web server may read the file at any moment."""
-    draft = file.with_name(f".strata-report-{os.urandom(4).hex()}")
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text(text, encoding="utf-8", newline="\n")
-        draft.replace(file)
-    except OSError as error:
-        with suppress(OSError):
-            draft.unlink()
-        raise ProjectError(f"cannot write {file}: {error.strerror}", hint="Give -o another file.") from None

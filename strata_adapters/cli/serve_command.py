@@ -9,7 +9,6 @@ from contextlib import suppress
 from importlib.util import find_spec
 
 from strata_adapters.cli.arguments import parse_variables
-from strata_adapters.cli.serve_options import LIMITS
 from strata_adapters.errors import ProjectError
 
 _NEEDED = ("fastapi", "uvicorn", "pyarrow", "sqlalchemy", "alembic", "filelock")
@@ -25,7 +24,7 @@ def run_serve_command(arguments: Namespace) -> int:
     from strata_adapters.server.project import Choice
     from strata_adapters.server.service import open_service
 
-    limits = Limits(**{name: value for name in LIMITS if (value := getattr(arguments, name))})
+    limits = Limits(**{name: value for name in Limits.__dataclass_fields__ if (value := getattr(arguments, name))})
     choice = Choice(arguments.path, arguments.warehouse, arguments.target, parse_variables(arguments.var))
     # The port comes first: a start that fails must not use up the first token.
     with (

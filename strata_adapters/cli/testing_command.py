@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from strata_adapters.cli.arguments import parse_variables
+from strata_adapters.cli.locating import take_project_from_selection
 from strata_adapters.cli.output import print_report
 from strata_adapters.report.console import open_console
 from strata_adapters.report.text import Line
@@ -17,6 +18,7 @@ _STYLES = {"- ": "red", "+ ": "green"}
 
 
 def run_test_command(arguments: Namespace) -> int:
+    take_project_from_selection(arguments)
     outcomes = []
     for each in run_tests(
         Path(arguments.path or "."), arguments.select, arguments.target, parse_variables(arguments.var)

@@ -9,12 +9,12 @@ from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
-from strata_adapters.api import Project
+from strata_adapters.cli.arguments import parse_span
+from strata_adapters.cli.locating import project_of
 from strata_adapters.cli.output import print_report
 from strata_adapters.commands.watch import Watch
 from strata_adapters.errors import ProjectError, StrataError
 from strata_adapters.execution.results import ModelResult, Report, instant_text
-from strata_adapters.language.freshness import parse_duration
 from strata_adapters.planning.reasons import Action
 from strata_adapters.project.graph import Graph
 from strata_adapters.report import text
@@ -23,19 +23,19 @@ from strata_adapters.report.printable import printable
 _ONE_OFF = ("now", "full_refresh", "partition", "allow_removal")
 
 
-def watch(arguments: Namespace, load_project: Callable[[], Project]) -> int:
+def watch(arguments: Namespace) -> int:
     """It ends only when it is interrupted. With --json, each run is one line."""
     for option in _ONE_OFF:
         if getattr(arguments, option):
             raise ProjectError(f"--{option.replace('_', '-')} does not go with --watch", hint="Run it once first.")
 
     def load() -> tuple[Graph, Sequence[str], Callable[[], Report[ModelResult]]]:
-        project = load_project()
+        project = project_of(arguments)
         options = {name: getattr(arguments, name) for name in ("freshness", "threads", "strict", "openlineage")}
         graph = project.graph()
         return graph, graph.select(arguments.select), partial(project.run, arguments.select, **options)
 
-    load_project()  # it may take PATH from the end of --select
+    project_of(arguments)  # it may take PATH from the end of --select
     for outcome, wake in Watch(Path(arguments.path or "."), load, _interval(arguments.interval)):
         if isinstance(outcome, StrataError):
             print(printable(f"error: {outcome}"), file=sys.stderr, flush=True)
@@ -52,8 +52,7 @@ def watch(arguments: Namespace, load_project: Callable[[], Project]) -> int:
 
 
 def _interval(written: str) -> timedelta:
-    seconds = written.removesuffix("s")
-    interval = timedelta(seconds=int(seconds)) if seconds.isdecimal() and len(seconds) < 9 else parse_duration(written)
+    interval = parse_span(f"{written}s" if written.isdecimal() else written)
     if not interval:
         raise ProjectError("--interval cannot be nothing", hint="Write a span such as 30s or 5m.")
     return interval

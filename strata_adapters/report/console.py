@@ -56,8 +56,6 @@ class TerminalConsole(PlainConsole):
             return spinner
 
         def listen(name: str, result: ModelResult | None) -> None:
-            # Not before: its thread would keep the run from forking to parse.
-            live.start()
             if result is None:
                 started[name] = time.monotonic()
             else:
@@ -65,11 +63,8 @@ class TerminalConsole(PlainConsole):
                 finished.append(name)
                 self.show(result_lines(result, name_width))
 
-        live = Live(console=self._rich, transient=True, refresh_per_second=8, get_renderable=status)
-        try:
+        with Live(console=self._rich, transient=True, refresh_per_second=8, get_renderable=status):
             yield listen
-        finally:
-            live.stop()
 
 
 def open_console(stream: TextIO) -> PlainConsole:

@@ -16,7 +16,12 @@ if TYPE_CHECKING:
 _NOTHING = "No run or check is on record for this warehouse."
 
 
-def overview_lines(history: History) -> Iterator[Line]:
+def history_lines(history: History, name: str | None) -> list[Line]:
+    """Of the model that was named, or else an overview."""
+    return [line for each in history.models for line in _model_lines(each)] if name else list(_overview_lines(history))
+
+
+def _overview_lines(history: History) -> Iterator[Line]:
     commands = [
         (instant_text(c.at), c.kind, f"{c.seconds:.2f}", _first_line(c.error) or _counts(c.counts))
         for c in history.commands
@@ -28,7 +33,7 @@ def overview_lines(history: History) -> Iterator[Line]:
         yield from table_or(header, list(map(_summary, history.models)), "", right=header[3:])
 
 
-def model_lines(model: ModelHistory) -> Iterator[Line]:
+def _model_lines(model: ModelHistory) -> Iterator[Line]:
     share = f", within its threshold {_share(model)} of the time" if model.within_threshold is not None else ""
     yield [(model.name, "bold"), (f"  {model.state} at {instant_text(model.checked_at)}{share}", "")]
     rows = [(instant_text(r.at), r.action, f"{r.seconds:.2f}", r.rows, r.partitions, _why(r)) for r in model.runs]
