@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 from urllib.parse import quote, urlencode
 
-from strata_adapters.errors import ProjectError
+from strata_adapters.errors import ProjectError, did_you_mean
 
 _PAUSES = (0.2, 1.0, 3.0)
 _READ = re.compile(r"\s*(SELECT|SHOW|DESCRIBE)\b", re.IGNORECASE)
@@ -73,6 +73,26 @@ def build_url(scheme: str, place: Sequence[object], path: Sequence[object], para
     given = {name: str(v).lower() if isinstance(v, bool) else v for name, v in parameters.items() if v is not None}
     below = "/".join(quote(str(part or ""), safe="") for part in path)
     return f"{scheme}://{signed}{host}{port and ':'}{port}/{below}?{urlencode(given, quote_via=quote)}"
+
+
+def url_options(
+    warehouse: str, options: Mapping[str, str], known: Collection[str], numbers: Collection[str] = ()
+) -> dict[str, Any]:
+    """A URL's parameters, which must all be `known`. `numbers` become integers, and `trust_metadata` a boolean."""
+    typed: dict[str, Any] = dict(options)
+    for name, text in options.items():
+        if name not in known:
+            hint = did_you_mean(name, known) or f"It takes: {', '.join(sorted(known))}."
+            raise ProjectError(f"the {warehouse} URL has an unknown parameter '{name}'", hint=hint)
+        if name in numbers:
+            if not text.isdecimal():
+                raise ProjectError(f"{name} in the {warehouse} URL must be a whole number")
+            typed[name] = int(text)
+        elif name == "trust_metadata":
+            if text.lower() not in ("true", "false"):
+                raise ProjectError(f"{name} in the {warehouse} URL must be true or false")
+            typed[name] = text.lower() == "true"
+    return typed
 
 
 def is_read(sql: str) -> bool:

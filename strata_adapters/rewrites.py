@@ -14,8 +14,10 @@ def from_the_leaves(tree: exp.Expr, rule: Callable[[exp.Expr], exp.Expr]) -> exp
     """The tree with each node replaced by what the rule makes of it. Unlike `transform`, it reaches nested matches."""
     root = exp.Paren(this=tree)
     for node in reversed(list(tree.dfs())):
+        parent, key, index = node.parent, node.arg_key, node.index  # first, since the rule may wrap the node
         if (rewritten := rule(node)) is not node:
-            node.replace(rewritten)
+            assert parent is not None and key is not None
+            parent.set(key, rewritten, index)
     result: exp.Expr = root.this.pop()
     return result
 

@@ -89,13 +89,13 @@ class Lake:
     # Objects
 
     def ls(self, name: str | None = None) -> list[Entry]:
-        with self._reading("list", name) as door:
+        with self._request("list", name, writes=False) as door:
             children = door.entries.children(door.find(name, None) if name else door.workspace)
             seen: dict[str, Entry] = {}
             return [labelled(door.directory, entry, seen) for entry in children if door.sees(entry)]
 
     def show(self, name: str) -> Description:
-        with self._reading("show", name) as door:
+        with self._request("show", name, writes=False) as door:
             return describe(door, door.find(name, None))
 
     def create(
@@ -113,7 +113,7 @@ class Lake:
         operation: str | None = None,
     ) -> Entry:
         """A view takes `sql`. A table takes `sql` for its rows, or `columns` with DuckDB's types."""
-        with self._writing("create", name) as door:
+        with self._request("create", name) as door:
             labels = Labels(check_tier(tier), read_provenance(provenance))
             shape = creating.Shape(sql, columns or (), primary_key, partition_by)
             return creating.create(door, kind, name, check_comment(comment), labels, shape, operation)
@@ -127,7 +127,7 @@ class Lake:
         provenance: object = ...,
     ) -> Entry:
         """What is not given stays; None clears. Inherited labels cannot be changed here."""
-        with self._writing("update", name) as door:
+        with self._request("update", name) as door:
             values: dict[str, Any] = {} if comment is ... else {"comment": check_comment(comment)}
             if tier is not ...:
                 values["tier"] = check_tier(tier)
@@ -136,17 +136,17 @@ class Lake:
             return arranging.update(door, door.find(name, "write"), values)
 
     def rename(self, name: str, new_name: str) -> Entry:
-        with self._writing("rename", name) as door:
+        with self._request("rename", name) as door:
             return arranging.rearrange(door, door.find(name, "write"), name=check_name(new_name))
 
     def move(self, name: str, schema: str) -> Entry:
         """It changes who may read the object, so it takes the right to delete it."""
-        with self._writing("move", name) as door:
+        with self._request("move", name) as door:
             return arranging.rearrange(door, door.find(name, "delete"), schema=door.find(schema, "create", ["schema"]))
 
     def drop(self, name: str) -> Entry:
         """A table's or a volume's files go with it."""
-        with self._writing("drop", name) as door:
+        with self._request("drop", name) as door:
             return arranging.drop(door, door.find(name, "delete"))
 
     # Rows
@@ -166,7 +166,7 @@ class Lake:
         provenance: object = (),
         operation: str | None = None,
     ) -> Written:
-        with self._writing("import", name or Path(path).name) as door:
+        with self._request("import", name or Path(path).name) as door:
             target = list(map(name_key, door.directory.full_path(split_coordinate(name)))) if name else None
             sets = {"comment": check_comment(comment)} if comment is not None else {}
             sets |= {"tier": check_tier(tier)} if tier is not None else {}
@@ -178,15 +178,15 @@ class Lake:
 
     def plan_query(self, sql: str, dialect: str = "duckdb", *, sealed: bool = False) -> PlannedQuery:
         """A `sealed` query may name the catalog's objects, and no file or setting. A principal's always is."""
-        with self._reading("query", None) as door:
+        with self._request("query", None, writes=False) as door:
             return plan_query(door, sql, dialect, sealed=sealed)
 
     def history(self, name: str) -> History:
-        with self._reading("history", name) as door:
+        with self._request("history", name, writes=False) as door:
             return snapshots.history(door, door.find(name, "browse", ["table"]))
 
     def rollback(self, name: str, snapshot_id: int, *, operation: str | None = None) -> Written:
-        with self._writing("rollback", name) as door:
+        with self._request("rollback", name) as door:
             entry = door.find(name, "write", ["table"])
             request = Request("rollback", operation, digest(["rollback", entry.id, snapshot_id]))
             return door.once(operation, request.digest, lambda: snapshots.roll_back(door, entry, snapshot_id, request))
@@ -194,19 +194,19 @@ class Lake:
     # Files
 
     def put(self, volume: str, path: str, content: IO[bytes]) -> None:
-        with self._writing("put", volume) as door:
+        with self._request("put", volume) as door:
             volumes.put(door, door.find(volume, "write", ["volume"]), path, content)
 
     def get(self, volume: str, path: str) -> IO[bytes]:
-        with self._reading("get", volume) as door:
+        with self._request("get", volume, writes=False) as door:
             return volumes.get(door, door.find(volume, "read", ["volume"]), path)
 
     def files(self, volume: str, folder: str = "") -> dict[str, int]:
-        with self._reading("list", volume) as door:
+        with self._request("list", volume, writes=False) as door:
             return volumes.files(door, door.find(volume, "browse", ["volume"]), folder)
 
     def remove(self, volume: str, path: str) -> None:
-        with self._writing("remove", volume) as door:
+        with self._request("remove", volume) as door:
             volumes.remove(door, door.find(volume, "delete", ["volume"]), path)
 
     # Upkeep
@@ -215,14 +215,14 @@ class Lake:
         self, name: str | None = None, *, older_than: timedelta = timedelta(days=7), keep: int = 1, apply: bool = True
     ) -> dict[str, Vacuumed]:
         """Of one table, or of all those in a schema, a catalog or the workspace."""
-        with self._writing("vacuum", name) as door:
+        with self._request("vacuum", name) as door:
             top = door.find(name, "delete") if name else door.require("delete", door.workspace)
             tables = [top] if top.kind == "table" else [e for e in door.entries.of_kind("table") if top.id in e.above]
             return {entry.coordinate: snapshots.vacuum(door, entry, older_than, keep, apply) for entry in tables}
 
     def reconcile(self) -> list[Settled]:
         """Includes what opening the lake settled."""
-        with self._writing("reconcile", None) as door:
+        with self._request("reconcile", None) as door:
             door.require("write", door.workspace)
             earlier, self._settled = self._settled, []
             return earlier + door.reconciler.reconcile()
@@ -230,18 +230,13 @@ class Lake:
     def migrate(
         self, *, apply: bool = False, limit: int | None = None, datasets: Collection[str] = ()
     ) -> list[Migrated]:
-        with self._writing("migrate", None) as door:
+        with self._request("migrate", None) as door:
             door.require("delete", door.workspace)
             return legacy.migrate(door, apply, limit, datasets)
 
     @contextmanager
-    def _reading(self, action: str, subject: str | None) -> Iterator[Door]:
-        with self.door.request(action, subject, writes=False):
-            yield self.door
-
-    @contextmanager
-    def _writing(self, action: str, subject: str | None) -> Iterator[Door]:
-        with self.door.request(action, subject, writes=True):
+    def _request(self, action: str, subject: str | None, *, writes: bool = True) -> Iterator[Door]:
+        with self.door.request(action, subject, writes=writes):
             yield self.door
 
     def _open(self) -> Door:
@@ -250,7 +245,7 @@ class Lake:
         database = Database(url, settings.folder, create=not settings.read_only)
         try:
             door = Door(self.store, scope_for(database, address.workspace, address.token), address)
-            door.require_workspace()
+            _ = door.workspace  # raises if there is none
             with suppress(*[StrataError] * settings.read_only):  # a reader may lack the right to mend
                 self._settled = [each for each in door.reconciler.reconcile() if each.outcome != "running"]
         except BaseException:

@@ -31,15 +31,13 @@ class Seen:
 
 def browsing(gate: Gate, lake: Lake | None) -> Callable[[Relation | None], bool]:
     """Files, and tables that are yet to be built, go by the nearest object above them."""
-    workspace = gate.workspace
-    if lake is None or gate.may("browse", workspace):
+    if lake is None or gate.may("browse", gate.workspace):
         return lambda relation: True
 
     @cache
     def browses(relation: Relation | None) -> bool:
         path = lake.door.directory.full_path(relation.parts) if relation else lake.address.home
-        entries = (gate.entries.by_path(path[:depth]) for depth in range(min(len(path), 3), 0, -1))
-        return gate.may("browse", next(filter(None, entries), workspace))
+        return gate.may("browse", gate.nearest(path))
 
     return browses
 

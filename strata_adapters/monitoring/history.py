@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from sqlite3 import Connection, Row
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 from strata_adapters.execution.results import Json, instant_text
+
+RecordT = TypeVar("RecordT")
 
 
 @dataclass(frozen=True)
@@ -87,14 +91,12 @@ def read_history(db: Connection, warehouse_id: str, names: Collection[str] | Non
             own = (warehouse_id, latest["model"])
             runs = db.execute("SELECT * FROM runs WHERE site = ? AND model = ? ORDER BY id DESC LIMIT ?", (*own, last))
             spans = db.execute("SELECT * FROM spans WHERE site = ? AND model = ? ORDER BY id", own).fetchall()
-            now_and_then = (latest["model"], latest["state"], _moment(latest["at"]), latest["age"], latest["threshold"])
+            seen = (latest["state"], datetime.fromtimestamp(latest["at"], UTC), latest["age"], latest["threshold"])
             share = _share_within(spans, max(now.timestamp(), latest["at"]))
-            records = tuple(map(_run, reversed(runs.fetchall())))
-            models.append(ModelHistory(*now_and_then, share, records, tuple(map(_span, spans[-last:]))))
-    commands = db.execute(
-        "SELECT * FROM commands WHERE site = ? ORDER BY id DESC LIMIT ?", (warehouse_id, last)
-    ).fetchall()
-    return History(tuple(models), tuple(map(_command, reversed(commands))))
+            records = _records(runs, RunRecord)[::-1], _records(spans[-last:], Span)
+            models.append(ModelHistory(latest["model"], *seen, share, *records))
+    commands = db.execute("SELECT * FROM commands WHERE site = ? ORDER BY id DESC LIMIT ?", (warehouse_id, last))
+    return History(tuple(models), _records(commands, CommandRecord)[::-1])
 
 
 def _share_within(spans: Sequence[Row], until: float) -> float | None:
@@ -109,24 +111,14 @@ def _share_within(spans: Sequence[Row], until: float) -> float | None:
     return within / total
 
 
-def _run(row: Row) -> RunRecord:
-    listed = (json.loads(row["partition_keys"]), json.loads(row["reasons"]))
-    figures = (round(row["seconds"], 3), row["rows"], row["partitions"])
-    return RunRecord(_moment(row["at"]), row["action"], *figures, *listed, row["error"])
-
-
-def _span(row: Row) -> Span:
-    expired = None if row["expired"] is None else bool(row["expired"])
-    return Span(_moment(row["at"]), row["state"], expired, row["expires_at"] and _moment(row["expires_at"]))
-
-
-def _command(row: Row) -> CommandRecord:
-    counts = json.loads(row["counts"])
-    return CommandRecord(row["kind"], _moment(row["at"]), round(row["seconds"], 3), counts, row["error"])
-
-
-def _moment(seconds: float) -> datetime:
-    return datetime.fromtimestamp(seconds, UTC)
+def _records(rows: Iterable[Row], kind: type[RecordT]) -> tuple[RecordT, ...]:
+    """Lax conversion makes instants of SQLite's seconds, and booleans of its integers."""
+    records = []
+    for row in map(dict, rows):
+        row |= {name: json.loads(row[name]) for name in ("partition_keys", "reasons", "counts") if name in row}
+        row["seconds"] = round(row.get("seconds", 0), 3)
+        records.append(msgspec.convert(row, kind, strict=False))
+    return tuple(records)
 
 
 def _plain(record: object) -> Json:

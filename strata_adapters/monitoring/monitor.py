@@ -6,11 +6,11 @@ import logging
 import os
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from strata_adapters.errors import ProjectError, StrataError, without_rows
 from strata_adapters.execution.results import ModelResult, ModelStatus, Report
@@ -71,6 +71,13 @@ class Monitor:
 
         with open_history(self._file, writes=False) as db:
             return read_history(db, self.warehouse_id, names, last, now)
+
+    def last_run(self) -> int | None:
+        """A number that differs after each run."""
+        newest = "SELECT max(id) FROM commands WHERE site = ? AND kind = 'run'"
+        with suppress(StrataError), open_history(self._file, writes=False) as db:
+            return cast(int | None, db.execute(newest, [self.warehouse_id]).fetchone()[0])
+        return None
 
     def metrics(self, now: datetime) -> str:
         from prometheus_client import generate_latest

@@ -63,10 +63,8 @@ class Recorder:
         """That a model was skipped is in the command's counts, and in its spans."""
         worked = [e for e in command.entries if isinstance(e, ModelResult) and e.action is not Action.SKIPPED]
         for result in worked:
-            keys, reasons = (
-                result.partitions and redact_document(result.partitions[:_KEYS_KEPT]),
-                result.to_json()["reasons"],
-            )
+            keys = result.partitions and redact_document(result.partitions[:_KEYS_KEPT])
+            reasons = result.to_json()["reasons"]
             values = (
                 *(self._warehouse_id, result.name, command.at.timestamp(), self._recorded, result.action.value),
                 *(result.seconds, result.rows, result.partitions_rebuilt, json.dumps(keys)),

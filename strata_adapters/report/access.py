@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from strata_adapters.execution.results import instant_text
-from strata_adapters.report.catalog_json import Json
+from strata_adapters.execution.results import Json, instant_text
 from strata_adapters.report.catalog_text import table_or
 from strata_adapters.report.text import Line
 

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from strata_adapters.execution.results import instant_text
+from strata_adapters.execution.results import Json, instant_text
+from strata_adapters.report.values import columns_json
 
 if TYPE_CHECKING:
     from strata_adapters.catalog.objects.vocabulary import Description, Entry, History, Migrated, Settled, Written
     from strata_adapters.store import Snapshot, Vacuumed
 
-Json = dict[str, Any]
 _OPERATION_NOTE = "strata.operation-id"
 
 
@@ -46,7 +46,7 @@ def changed(entry: Entry) -> Json:
 
 def described(description: Description) -> Json:
     facts = {
-        "columns": [{"name": column.name, "type": str(column.type)} for column in description.columns],
+        "columns": columns_json(description.columns),
         "rows": description.rows,
         "files": description.files,
         "size": description.size,
@@ -79,23 +79,13 @@ def vacuumed(tables: Mapping[str, Vacuumed], applied: bool) -> Json:
 
 
 def reconciled(settled: Sequence[Settled]) -> Json:
-    fields = ("operation", "kind", "coordinate", "outcome")
-    return {"operations": [{field: getattr(each, field) for field in fields} for each in settled]}
+    return {"operations": list(map(vars, settled))}
 
 
 def migrated(tables: Sequence[Migrated], applied: bool) -> Json:
-    return {"applied": applied, "tables": list(map(_migration, tables))}
-
-
-def _migration(table: Migrated) -> Json:
-    return {
-        "table": table.table,
-        "coordinate": table.coordinate,
-        "source": str(table.source),
-        "destination": table.destination and str(table.destination),
-        "outcome": table.outcome,
-        "why": table.why or None,
-    }
+    # A place is written as its name.
+    moves = [vars(t) | {"source": str(t.source), "destination": t.destination and str(t.destination)} for t in tables]
+    return {"applied": applied, "tables": moves}
 
 
 def _snapshot(snapshot: Snapshot) -> Json:

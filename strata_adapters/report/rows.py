@@ -12,7 +12,7 @@ from rich.cells import cell_len
 
 from strata_adapters.planning.reasons import counted
 from strata_adapters.report.printable import printable
-from strata_adapters.report.values import json_text, plain_text
+from strata_adapters.report.values import columns_json, json_text, plain_text
 from strata_adapters.tables import Kind
 
 if TYPE_CHECKING:
@@ -28,8 +28,7 @@ _BREAKS = str.maketrans({"\n": "\\n", "\t": "\\t"})
 
 
 def as_json(result: QueryResult) -> Iterator[str]:
-    columns = [{"name": column.name, "type": str(column.type)} for column in result.columns]
-    yield f'{{"columns": {json.dumps(columns)}, "rows": ['
+    yield f'{{"columns": {json.dumps(columns_json(result.columns))}, "rows": ['
     for number, row in enumerate(result.rows):
         yield (", " if number else "") + json_text(tuple(row))
     yield f'], "reads": {json.dumps(list(map(read_json, result.reads)))}, "warnings": {json.dumps(result.warnings)}}}\n'

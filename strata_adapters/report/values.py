@@ -5,13 +5,19 @@ from __future__ import annotations
 import json
 import math
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import date, time, timedelta
 from decimal import Decimal
 from typing import Any
 
+from strata_adapters.tables import Column
+
 _BYTES = (bytes, bytearray, memoryview)
 _NESTED = (list, tuple, Mapping)
+
+
+def columns_json(columns: Sequence[Column]) -> list[dict[str, str]]:
+    return [{"name": column.name, "type": str(column.type)} for column in columns]
 
 
 def json_text(value: Any) -> str:

@@ -7,7 +7,7 @@ import threading
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
@@ -15,7 +15,6 @@ from functools import cached_property
 from strata_adapters.api import Project
 from strata_adapters.errors import StrataError
 from strata_adapters.execution.results import Json
-from strata_adapters.monitoring.database import open_history
 from strata_adapters.monitoring.history import History
 from strata_adapters.redaction import redact
 from strata_adapters.report.printable import printable
@@ -88,7 +87,7 @@ class StatusPoller:
     def _check(self, *, in_background: bool) -> None:
         try:
             loaded, last = self._project.current(), self._last
-            last_run = _last_run(loaded)
+            last_run = loaded.configured._monitor().last_run()
             same = last and not self._trouble and last.loaded is loaded and last.last_run == last_run
             if not in_background and last and same and time.monotonic() < last.ended + _GRACE * self.interval:
                 return
@@ -103,13 +102,3 @@ class StatusPoller:
         # While this one was delivering alerts, a later one may have ended.
         if self._last is None or self._last.checked.at <= at:
             self._last, self._trouble = Poll(loaded, checked, last_run), None
-
-
-def _last_run(loaded: Loaded) -> object:
-    """Something that differs after each run that shares the server's history."""
-    monitor = loaded.configured._monitor()
-    with suppress(StrataError), open_history(monitor._file, writes=False) as db:
-        return db.execute(
-            "SELECT max(id) FROM commands WHERE site = ? AND kind = 'run'", [monitor.warehouse_id]
-        ).fetchone()[0]
-    return None

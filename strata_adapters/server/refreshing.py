@@ -44,7 +44,5 @@ def refresh_for(caller: Caller, loaded: Loaded, names: Collection[str]) -> Seque
 
 
 def _guarding(caller: Caller, model: str) -> Entry:
-    """The object whose grants cover a model: its table, or the nearest one above where that will be."""
-    gate = caller.gate
-    path = (*caller.own_lake.address.home, model) if caller.own_lake else ()
-    return next(filter(None, (gate.entries.by_path(path[:depth]) for depth in range(len(path), 0, -1))), gate.workspace)
+    """The object whose grants cover a model."""
+    return caller.gate.nearest((*caller.own_lake.address.home, model) if caller.own_lake else ())

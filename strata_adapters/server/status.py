@@ -5,11 +5,10 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Sequence
-from typing import Any
 
 from strata_adapters.catalog.sight import seen_by
 from strata_adapters.errors import ProjectError, StrataError
-from strata_adapters.execution.results import ModelStatus
+from strata_adapters.execution.results import Json, ModelStatus
 from strata_adapters.project.graph import Graph
 from strata_adapters.server.backend import Backend, Caller
 from strata_adapters.server.dashboard.overview import Sight
@@ -17,7 +16,6 @@ from strata_adapters.server.project import Loaded
 from strata_adapters.server.scrubbing import without_paths
 
 KEPT_SECONDS = 3.0
-Json = dict[str, Any]
 
 
 class BrokenProject(StrataError):

@@ -75,7 +75,7 @@ def lineage(job: Job, name: str, column: str | None, direction: str) -> dict[str
     caller = job.caller
     if caller.own_lake is None:
         caller.require("browse", "lineage")
-    loaded = _linked_project(job) if job.backend.shares_workspace(caller) else None
+    loaded = _project(job, linked=True) if job.backend.shares_workspace(caller) else None
     if loaded and caller.own_lake is None:
         with caller.gate.request("lineage", name, writes=False):
             if name.lower() not in {*loaded.declarations.models, *loaded.declarations.sources}:
@@ -87,7 +87,7 @@ def lineage(job: Job, name: str, column: str | None, direction: str) -> dict[str
 def query(job: Job, sql: str, arrow: bool) -> Answer:
     try:
         answer = _on_lake(job, sql, arrow) if job.caller.own_lake else _on_warehouse(job, check_sql(sql), arrow)
-        dialect = "duckdb" if job.caller.own_lake else _current_project(job).dialect
+        dialect = "duckdb" if job.caller.own_lake else _project(job).dialect
         return replace(answer, accepts_staleness=freshness.accepts_staleness(sql, dialect))
     except RecursionError:
         raise too_deep(Text(sql, "query", sql, 0)) from None
@@ -101,7 +101,7 @@ def make_fresh(job: Job, sql: str, refresh: bool, required: bool) -> Sequence[Mo
         raise too_deep(Text(sql, "query", sql, 0)) from None
     states: Sequence[ModelStatus] = ()
     if reach.models and (refresh or not waived):
-        loaded = _linked_project(job)
+        loaded = _project(job, linked=True)
         states = (refresh_for if refresh else states_for)(job.caller, loaded, reach.models)
     if required and not waived and (warnings := freshness.warnings_about(states, reach.opaque, in_words=False)):
         raise freshness.not_fresh(warnings, 'Ask with "refresh": true, or try again after the next run.')
@@ -114,12 +114,12 @@ def _reach_of_client(job: Job, sql: str) -> tuple[freshness.Reach, bool]:
     if caller.own_lake:
         reads = caller.lake.plan_query(sql, sealed=True).reads
         paths = {tuple(map(name_key, each.entry.path)) for each in reads}
-        names = _model_names(_current_project(job)) if job.backend.shares_workspace(caller) else []
+        names = _model_names(_project(job)) if job.backend.shares_workspace(caller) else []
         home = caller.lake.address.home
         models = {name: Relation(name) for name in names if tuple(map(name_key, (*home, name))) in paths}
         return freshness.Reach(models), freshness.accepts_staleness(sql, "duckdb")
     caller.require("read", "query")
-    loaded = _current_project(job)
+    loaded = _project(job)
     with loaded.connect() as warehouse:
         with caller.gate.request("query", None, writes=False):
             statement, _ = _sealed(loaded, check_sql(sql), warehouse, known_functions_only=False)
@@ -134,18 +134,11 @@ def _model_names(loaded: Loaded) -> list[str]:
     return loaded.project.model_names if loaded.project else []
 
 
-def _current_project(job: Job) -> Loaded:
-    try:
-        return job.backend.project.current()
-    except ProjectError as error:
-        raise broken_project(error, job.caller) from None
-
-
-def _linked_project(job: Job) -> Loaded:
-    """Linked here, since a mistake in a model may name what the caller must not see."""
+def _project(job: Job, *, linked: bool = False) -> Loaded:
+    """Whoever needs its graph has it `linked` here, since a mistake in a model may name what is hidden."""
     try:
         loaded = job.backend.project.current()
-        _ = loaded.graph
+        _ = linked and loaded.graph
     except ProjectError as error:
         raise broken_project(error, job.caller) from None
     return loaded
@@ -164,7 +157,7 @@ def _on_lake(job: Job, sql: str, arrow: bool) -> Answer:
 def _on_warehouse(job: Job, sql: str, arrow: bool) -> Answer:
     gate = job.caller.gate
     job.caller.require("read", "query")
-    loaded = _current_project(job)
+    loaded = _project(job)
     with loaded.connect() as warehouse:
         confined = warehouse.confined((), job.limits.query_mb * MB)
         with gate.request("query", None, writes=False):

@@ -93,12 +93,9 @@ class BigQueryWarehouse(Warehouse):
         return {relation: view.get("query") for relation, view in views.items() if view}
 
     def _resources(self, relations: Collection[Relation]) -> dict[Relation, Resource]:
-        pool = ThreadPoolExecutor(_LOOKUPS_AT_ONCE)
-        try:
+        with ThreadPoolExecutor(_LOOKUPS_AT_ONCE) as pool:
             found = zip(relations, pool.map(self.service.table, relations), strict=True)
             return {relation: each for relation, each in found if each}
-        finally:
-            pool.shutdown(cancel_futures=True)
 
     def close(self) -> None:
         self.service.close()

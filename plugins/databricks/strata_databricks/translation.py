@@ -7,6 +7,7 @@ import re
 from sqlglot import exp
 
 from strata_adapters.errors import ProjectError
+from strata_adapters.rewrites import from_the_leaves
 
 _Type = exp.DataType.Type
 _WIDER = {
@@ -23,20 +24,15 @@ _CLOCK_UNIT_ENDS = {"HOUR": 13, "MINUTE": 16, "SECOND": 19}
 
 
 def mend(tree: exp.Expr, dialect: str) -> exp.Expr:
-    root = exp.Paren(this=tree)
-    for node in reversed(list(tree.dfs())):
+    def rule(node: exp.Expr) -> exp.Expr:
         if problem := _untranslatable(node):
             raise ProjectError(
                 f"{node.sql('duckdb')[:80]} cannot be translated to {dialect}: {problem}",
                 hint=f"Rewrite that part, or write the project in {dialect} SQL and set `dialect` in strata.toml.",
             )
-        place = node.parent, node.arg_key, node.index
-        if (mended := _mended(node)) is not node:
-            parent, key, index = place
-            assert parent is not None and key is not None
-            parent.set(key, mended, index)
-    whole: exp.Expr = root.this.pop()
-    return whole
+        return _mended(node)
+
+    return from_the_leaves(tree, rule)
 
 
 def _untranslatable(node: exp.Expr) -> str | None:

@@ -5,10 +5,9 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 
 from strata_adapters.errors import WarehouseError
-from strata_adapters.lease import Lease
 from strata_adapters.partitioning import PartitionKey
 from strata_adapters.tables import Column, Relation, TableInfo
 from strata_adapters.warehouse import Settings, Staged, Warehouse
@@ -29,7 +28,6 @@ class SparkSQLWarehouse(Warehouse):
     def __init__(self, settings: Settings, address: Address) -> None:
         super().__init__(settings)
         self.schema = address.schema or self.schema
-        self._lease = Lease(self)
         self._catalog_name = address.catalog
 
     @abstractmethod
@@ -42,13 +40,10 @@ class SparkSQLWarehouse(Warehouse):
 
     def tables(self, relations: Collection[Relation]) -> dict[Relation, TableInfo]:
         """Neither format tells the versions of several tables in one statement, so many are asked side by side."""
-        pool = ThreadPoolExecutor(_LOOKUPS_AT_ONCE)
-        try:
+        with ThreadPoolExecutor(_LOOKUPS_AT_ONCE) as pool:
             # Each thread opens a session, which a few tables do not repay.
             found = (pool.map if len(relations) > _LOOKUPS_AT_ONCE else map)(self._table, relations)
             return {relation: info for relation, info in zip(relations, found, strict=True) if info}
-        finally:
-            pool.shutdown(cancel_futures=True)
 
     def _table(self, relation: Relation) -> TableInfo | None:
         name = self.dialect.relation(relation)
@@ -84,12 +79,6 @@ class SparkSQLWarehouse(Warehouse):
                 if _is_view(details):
                     found[relation] = details.get("View Text") or self.execute(f"SHOW CREATE TABLE {name}")[0][0]
         return found
-
-    def lock(self, targets: Sequence[Relation]) -> AbstractContextManager[None]:
-        return self._lease.hold(targets)
-
-    def confirm_lock(self) -> None:
-        self._lease.confirm()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

@@ -51,11 +51,8 @@ def in_parallel(work: Callable[[ItemT], ResultT], items: Iterable[ItemT]) -> lis
     listed = list(items)
     if len(listed) < 2:
         return [work(item) for item in listed]
-    pool = ThreadPoolExecutor(_TRANSFERS)
-    try:
+    with ThreadPoolExecutor(_TRANSFERS) as pool:
         return list(pool.map(work, listed))
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def read(io: FileIO, location: str) -> bytes | None:

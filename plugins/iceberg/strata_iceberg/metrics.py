@@ -3,24 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from datetime import UTC, date, datetime, timedelta
+from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
 from pyiceberg import types as ice
 from pyiceberg.conversions import to_bytes
 from pyiceberg.schema import Schema
+from pyiceberg.utils.datetime import date_str_to_days, datetime_to_micros
 from pyiceberg.utils.truncate import truncate_upper_bound_text_string
 
 from strata_adapters.errors import WarehouseError
 from strata_duckdb.dialect import DIALECT
 
 _TEXT_BOUND = 32
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-
-
-def micros(moment: datetime) -> int:
-    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // timedelta(microseconds=1)
 
 
 def metrics(schema: Schema, rows: int, statistics: Mapping[str, Mapping[str, str]]) -> dict[str, Any]:
@@ -71,7 +67,7 @@ def _value(stored: ice.IcebergType, text: str) -> Any:
     if isinstance(stored, ice.BooleanType):
         return text in ("1", "true")
     if isinstance(stored, ice.DateType):
-        return (date.fromisoformat(text) - _EPOCH.date()).days
+        return date_str_to_days(text)
     if isinstance(stored, ice.TimestampType | ice.TimestamptzType):
-        return micros(datetime.fromisoformat(text))
+        return datetime_to_micros(datetime.fromisoformat(text))
     raise ValueError(f"no bounds are kept for {stored}")

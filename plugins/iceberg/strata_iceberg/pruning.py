@@ -19,6 +19,7 @@ from pyiceberg.conversions import from_bytes
 from pyiceberg.manifest import DataFile
 from pyiceberg.partitioning import PartitionSpec
 from pyiceberg.table.metadata import TableMetadata
+from pyiceberg.utils.datetime import datetime_to_micros as micros
 
 from strata_adapters.partitioning import PartitionKey, Slice
 from strata_adapters.tables import Kind
@@ -27,7 +28,6 @@ from strata_iceberg.column_types import to_column
 from strata_iceberg.contents import LiveFile
 from strata_iceberg.data_files import marks_of
 from strata_iceberg.layouts import key_mark, over, value_mark
-from strata_iceberg.metrics import micros
 from strata_iceberg.scratch import Scratch
 from strata_iceberg.shapes import TIME_UNITS, Shape, is_utc, shape_of
 

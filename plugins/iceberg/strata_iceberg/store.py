@@ -1,4 +1,4 @@
-"""A lake of Iceberg tables as a store. It is cheap to import; `lake` does the work."""
+"""A lake of Iceberg tables as a store. It is cheap to import; `catalog_client` does the work."""
 
 from __future__ import annotations
 

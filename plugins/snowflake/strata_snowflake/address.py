@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from strata_adapters.errors import ProjectError, did_you_mean
+from strata_adapters.drivers import url_options
+from strata_adapters.errors import ProjectError
 from strata_adapters.redaction import looks_secret, remember_secret
 from strata_snowflake.dialect import DIALECT
 
@@ -39,19 +40,12 @@ class Address:
             parts = urlsplit(url)
         except ValueError:
             raise ProjectError("the Snowflake URL cannot be read", hint=_FORM) from None
-        options: dict[str, Any] = dict(parse_qsl(parts.query))
         names = [unquote(name) for name in parts.path.split("/") if name]
         account = parts.netloc.rpartition("@")[2].removesuffix(".snowflakecomputing.com")
         # An unescaped character in a password moves part of it elsewhere, so nothing of the URL is shown.
         if len(names) > 2 or ":" in account or parts.fragment or "@" in parts.path:
             raise ProjectError("the Snowflake URL cannot be read", hint=f"{_FORM} Percent-encode the password.")
-        for name in options.keys() - _PARAMETERS:
-            hint = did_you_mean(name, _PARAMETERS) or f"It takes: {', '.join(sorted(_PARAMETERS))}."
-            raise ProjectError(f"the Snowflake URL has an unknown parameter '{name}'", hint=hint)
-        for name in options.keys() & _NUMBERS:
-            if not options[name].isdecimal():
-                raise ProjectError(f"{name} in the Snowflake URL must be a whole number")
-            options[name] = int(options[name])
+        options = url_options("Snowflake", dict(parse_qsl(parts.query)), _PARAMETERS, _NUMBERS)
         for name in options.keys() & _FILES:
             options[name] = str(folder / Path(options[name]).expanduser())
         login = {"account": account, "user": parts.username, "password": parts.password}
@@ -65,11 +59,9 @@ class Address:
         schema = names[1] if names[1:] else os.environ.get("SNOWFLAKE_SCHEMA", "" if connection_name else "PUBLIC")
         if not database or not schema:
             raise ProjectError(f"the Snowflake URL names no {'schema' if database else 'database'}", hint=_FORM)
-        trust = options.pop("trust_metadata", "true").lower()
-        if trust not in ("true", "false"):
-            raise ProjectError("trust_metadata in the Snowflake URL must be true or false")
+        trust = options.pop("trust_metadata", True)
         tag, attempts = options.pop("query_tag", "strata"), options.pop("attempts", 8)
-        return cls(_stored(database), _stored(schema), connection_name, tag, trust == "true", attempts, options)
+        return cls(_stored(database), _stored(schema), connection_name, tag, trust, attempts, options)
 
     def login(self, saved: Mapping[str, Any]) -> dict[str, Any]:
         """The driver's arguments: from the URL, else from the saved connection, else from variables."""

@@ -87,7 +87,7 @@ class Directory:
         yield Place(LEGACY_NAMESPACE, place.name)
         for operation in self._operations.open(entry.id):
             if operation.kind == "relocate":
-                yield Place(tuple(operation.intent["namespace"]), operation.intent["name"])
+                yield operation.destination
         if (now := self._entries.by_id(entry.id, ready=False)) and now.place and now.place != place:
             yield now.place
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import getpass
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Literal
 
@@ -51,9 +51,6 @@ class Gate:
 
     @property
     def workspace(self) -> Entry:
-        return self.require_workspace()
-
-    def require_workspace(self) -> Entry:
         entry = self.entries.by_id(self.scope.workspace)
         if entry is None:
             hint = "Make it with `strata catalog create workspace NAME`, on a URL that names no workspace."
@@ -78,6 +75,11 @@ class Gate:
     def find(self, name: str, permission: Permission | None, kinds: Collection[ObjectKind] = KINDS) -> Entry:
         """Without tables of Strata's own, there is nothing below the workspace."""
         raise NotFound(f"there is no object {name[:400]}", hint="On this warehouse, grants are on the workspace alone.")
+
+    def nearest(self, path: Sequence[str]) -> Entry:
+        """The object at a path, or else the nearest one above, whose grants will cover what is put there."""
+        entries = (self.entries.by_path(path[:depth]) for depth in range(min(len(path), 3), 0, -1))
+        return next(filter(None, entries), None) or self.workspace
 
     def may(self, permission: Permission, entry: Entry) -> bool:
         if self._token is None:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from typing import get_args
 
 from strata_adapters.catalog.access.gate import ROLES, Gate
-from strata_adapters.catalog.index.audit import Event
+from strata_adapters.catalog.index.audit import Event, Outcome
 from strata_adapters.catalog.index.grants import Grant, Grants
 from strata_adapters.catalog.index.principals import Principal, Principals, Token
 from strata_adapters.catalog.objects.names import check_name, is_storable, name_key, shown
@@ -15,7 +16,7 @@ from strata_adapters.catalog.objects.vocabulary import Entry, NotFound, Taken
 from strata_adapters.errors import ProjectError
 
 FIRST_OWNER = "owner"
-_OUTCOMES = ("done", "aborted", "refused")
+_OUTCOMES = get_args(Outcome)
 
 
 class Access:

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from strata_adapters.catalog.index.schema import operations
 from strata_adapters.catalog.index.scope import Scope
+from strata_adapters.store import Place
 
 #: `create` makes a table and writes to it; `relocate` gives it another place in its catalog.
 OperationKind = Literal["create", "write", "rollback", "relocate", "drop", "vacuum"]
@@ -28,6 +29,11 @@ class Operation:
     intent: dict[str, Any] = field(default_factory=dict)
     state: State = "open"
     snapshot_id: int | None = None
+
+    @property
+    def destination(self) -> Place:
+        """Of a `relocate`."""
+        return Place(tuple(self.intent["namespace"]), self.intent["name"])
 
 
 _SELECT = sa.select(*(operations.c[each.name] for each in fields(Operation)))

@@ -13,7 +13,7 @@ from strata_adapters.catalog.index.operations import Operation, Operations
 from strata_adapters.catalog.index.scope import Scope
 from strata_adapters.catalog.objects import stored
 from strata_adapters.catalog.objects.vocabulary import Entry, Settled, Taken
-from strata_adapters.store import Place, StoredTable, TableStore
+from strata_adapters.store import StoredTable, TableStore
 
 
 class Reconciler:
@@ -50,7 +50,7 @@ class Reconciler:
             values["ready"] = True
         if operation.kind == "relocate":
             # First and apart: the table has moved, even if its new name turns out to have been taken meanwhile.
-            self._entries.change(entry, place_values(_destination(operation)))
+            self._entries.change(entry, place_values(operation.destination))
         try:
             with self._scope.writing():
                 if operation.kind == "drop":
@@ -96,16 +96,12 @@ def _landed(operation: Operation, table: StoredTable | None) -> bool:
     if table is None or operation.kind == "drop":
         return table is None and operation.kind == "drop"
     if operation.kind == "relocate":
-        return table.place == _destination(operation)
+        return table.place == operation.destination
     if operation.kind == "rollback":
         return table.properties.get(stored.LAST_ROLLBACK) == operation.id
     if operation.kind == "vacuum":
         return not any(snapshot.id in operation.intent["expired"] for snapshot in table.snapshots)
     return stored.snapshot_of(table, operation.id) is not None
-
-
-def _destination(operation: Operation) -> Place:
-    return Place(tuple(operation.intent["namespace"]), operation.intent["name"])
 
 
 def _settled(operation: Operation, outcome: Literal["done", "aborted", "running"]) -> Settled:

@@ -8,9 +8,9 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query
 
 from strata_adapters.catalog.objects.names import name_key
+from strata_adapters.execution.results import Json
 from strata_adapters.language.freshness import parse_duration
 from strata_adapters.report import access as report
-from strata_adapters.report.catalog_json import Json
 from strata_adapters.server import bodies, documents
 from strata_adapters.server.paging import Paging, Size
 from strata_adapters.server.service import Calling

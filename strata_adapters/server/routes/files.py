@@ -19,8 +19,8 @@ from pydantic import Field
 from strata_adapters.catalog.lake import Lake
 from strata_adapters.catalog.objects.names import split_coordinate
 from strata_adapters.errors import ConnectionFailed, ProjectError
+from strata_adapters.execution.results import Json
 from strata_adapters.report import catalog_json
-from strata_adapters.report.catalog_json import Json
 from strata_adapters.server import bodies, documents
 from strata_adapters.server.paging import Paging
 from strata_adapters.server.routes.objects import Operation

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query
 
+from strata_adapters.execution.results import Json
 from strata_adapters.redaction import redact_document
-from strata_adapters.report.catalog_json import Json
 from strata_adapters.server import documents, tasks
 from strata_adapters.server.scrubbing import without_paths
 from strata_adapters.server.service import Calling, Serving

@@ -6,7 +6,7 @@ from fastapi import APIRouter
 
 from strata_adapters.catalog.objects.names import shown
 from strata_adapters.catalog.objects.vocabulary import NotFound
-from strata_adapters.report.catalog_json import Json
+from strata_adapters.execution.results import Json
 from strata_adapters.server import documents
 from strata_adapters.server.paging import Paging
 from strata_adapters.server.service import Calling, Serving

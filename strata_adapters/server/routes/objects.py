@@ -13,8 +13,8 @@ from strata_adapters.catalog.access.describing import describe
 from strata_adapters.catalog.objects.names import name_key
 from strata_adapters.catalog.objects.vocabulary import Description
 from strata_adapters.errors import ProjectError
+from strata_adapters.execution.results import Json
 from strata_adapters.report import catalog_json
-from strata_adapters.report.catalog_json import Json
 from strata_adapters.server import bodies, documents, tasks
 from strata_adapters.server.backend import Caller
 from strata_adapters.server.paging import Paging

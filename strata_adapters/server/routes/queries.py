@@ -14,15 +14,14 @@ from strata_adapters.catalog.objects.names import name_key
 from strata_adapters.commands.query.freshness import unknown_state, warnings_about
 from strata_adapters.commands.query.results import Read
 from strata_adapters.errors import ProjectError, StrataError
-from strata_adapters.execution.results import ModelStatus, instant_text
+from strata_adapters.execution.results import Json, ModelStatus, instant_text
 from strata_adapters.provenance import Labels, combine
-from strata_adapters.report.catalog_json import Json
+from strata_adapters.report.values import columns_json
 from strata_adapters.server import bodies, documents, tasks
 from strata_adapters.server.backend import Caller
 from strata_adapters.server.encoding import with_metadata
 from strata_adapters.server.service import Calling, Service, Serving
 from strata_adapters.server.status import broken_project
-from strata_adapters.tables import Column
 
 router = APIRouter(tags=["queries"])
 ARROW = "application/vnd.apache.arrow.stream"
@@ -56,7 +55,9 @@ def _response(
         whole = combine(each)
     reads = [_read(read, labels, states) for read, labels in zip(answer.reads, each, strict=True)]
     warnings = [] if answer.accepts_staleness else _warnings(states, answer.opaque)
-    about = json.dumps({"columns": _columns(answer.columns), **whole.to_json(), "reads": reads, "warnings": warnings})
+    about = json.dumps(
+        {"columns": columns_json(answer.columns), **whole.to_json(), "reads": reads, "warnings": warnings}
+    )
     if arrow:
         return Response(with_metadata(answer.rows, {"strata": about}), media_type=ARROW)
     return Response(b'%s, "rows": %s}' % (about[:-1].encode(), answer.rows), media_type="application/json")
@@ -97,9 +98,5 @@ def _read(read: Read, labels: Labels, states: dict[Read, ModelStatus | None]) ->
         "age_seconds": state and state.age_seconds,
     }
     identity = {"id": found.entry.id or None, "kind": "model" if read in states else read.kind, "name": read.name}
-    descriptor = {"coordinate": read.coordinate, "columns": _columns(found.columns), "rows": found.rows}
+    descriptor = {"coordinate": read.coordinate, "columns": columns_json(found.columns), "rows": found.rows}
     return identity | descriptor | labels.to_json() | {"freshness": freshness}
-
-
-def _columns(columns: Sequence[Column]) -> list[Json]:
-    return [{"name": column.name, "type": str(column.type)} for column in columns]

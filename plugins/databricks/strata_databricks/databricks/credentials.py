@@ -24,7 +24,10 @@ def credentials(address: Address, origin: str) -> dict[str, Any]:
     """The connector's arguments. What the URL says wins over the environment."""
     options = address.options
     if auth_type := options.get("auth_type"):
-        return {"auth_type": auth_type, "experimental_oauth_persistence": _SharedLogin()}
+        from databricks.sql.experimental.oauth_persistence import OAuthPersistenceCache
+
+        # It holds a browser login in memory, so that each thread's connection does not ask for another.
+        return {"auth_type": auth_type, "experimental_oauth_persistence": OAuthPersistenceCache()}  # type: ignore[no-untyped-call]
     client_id = options.get("client_id") or os.environ.get("DATABRICKS_CLIENT_ID")
     secret = options.get("client_secret") or os.environ.get("DATABRICKS_CLIENT_SECRET")
     token = address.token or (None if "client_id" in options else os.environ.get("DATABRICKS_TOKEN"))
@@ -41,19 +44,6 @@ def credentials(address: Address, origin: str) -> dict[str, Any]:
         hint="Set DATABRICKS_TOKEN, or DATABRICKS_CLIENT_ID and DATABRICKS_CLIENT_SECRET;"
         " or add auth_type=databricks-oauth to the URL, to sign in with a browser.",
     )
-
-
-class _SharedLogin:
-    """Holds a browser login in memory, so that each thread's connection does not ask for another."""
-
-    def __init__(self) -> None:
-        self._tokens: dict[str, object] = {}
-
-    def persist(self, hostname: str, oauth_token: object) -> None:
-        self._tokens[hostname] = oauth_token
-
-    def read(self, hostname: str) -> object:
-        return self._tokens.get(hostname)
 
 
 class _ServicePrincipal:

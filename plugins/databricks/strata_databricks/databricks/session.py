@@ -9,8 +9,8 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from strata_adapters.drivers import Connections, is_read, needs_driver, retrying
-from strata_adapters.errors import ConnectionFailed, ProjectError, StrataError, WarehouseError, did_you_mean
+from strata_adapters.drivers import Connections, is_read, needs_driver, retrying, url_options
+from strata_adapters.errors import ConnectionFailed, ProjectError, StrataError, WarehouseError
 from strata_adapters.warehouse import Row
 from strata_databricks.address import Address
 from strata_databricks.databricks.credentials import credentials
@@ -19,16 +19,12 @@ from strata_databricks.errors import cause_of, lost_a_race
 URL_FORM = "databricks://HOST/CATALOG/SCHEMA?http_path=/sql/1.0/warehouses/ID"
 _OPTIONS = ("http_path", "auth_type", "client_id", "client_secret", "ca_file", "attempts")
 # About a minute. The connector's own default keeps trying a mistyped host for fifteen.
-_ATTEMPTS = "6"
+_ATTEMPTS = 6
 
 
 class Session:
     def __init__(self, address: Address, timezone: str) -> None:
-        for name in address.options.keys() - _OPTIONS:
-            hint = did_you_mean(name, _OPTIONS) or f"The options are {', '.join(_OPTIONS)}."
-            raise ProjectError(f"a databricks:// URL has no option '{name}'", hint=hint)
-        if not address.options.get("attempts", _ATTEMPTS).isdecimal():
-            raise ProjectError("the option attempts must be a whole number", hint=f"Its default is {_ATTEMPTS}.")
+        self._attempts = url_options("Databricks", address.options, _OPTIONS, ["attempts"]).get("attempts", _ATTEMPTS)
         self._address = address
         self._timezone = timezone
         host = address.host or os.environ.get("DATABRICKS_SERVER_HOSTNAME") or os.environ.get("DATABRICKS_HOST", "")
@@ -128,7 +124,7 @@ class Session:
             "use_cloud_fetch": False,
             "_port": port,
             "_tls_trusted_ca_file": options.get("ca_file"),
-            "_retry_stop_after_attempts_count": int(options.get("attempts", _ATTEMPTS)),
+            "_retry_stop_after_attempts_count": self._attempts,
             **credentials(address, f"https://{self._host}:{port}"),
         }
 
