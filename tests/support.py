@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import count
@@ -114,6 +115,8 @@ def tool_environment(name, *requirements):
     """The Python of an environment of its own, for a stand-in whose pins clash with ours. It is made once and kept."""
     home = Path(__file__).parent.parent / f".venv-{name}"
     wanted, stamp = "\n".join(requirements), home / "requirements.txt"
+    if str(home.parent) in wanted:  # it holds Strata, and so is made anew when Strata's dependencies change
+        wanted += str(tomllib.loads((home.parent / "pyproject.toml").read_text())["project"]["dependencies"])
     with home.with_name(f".venv-{name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not stamp.exists() or stamp.read_text() != wanted:
