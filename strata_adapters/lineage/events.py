@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from datetime import datetime
+from importlib.metadata import version
 
 from openlineage.client import event_v2 as spec
 from openlineage.client.facet_v2 import column_lineage_dataset, error_message_run, parent_run, schema_dataset
 from openlineage.client.generated.output_statistics_output_dataset import OutputStatisticsOutputDatasetFacet
 from openlineage.client.serde import Serde
 
-from strata_adapters import __version__
 from strata_adapters.errors import without_rows
 from strata_adapters.execution.context import Context
 from strata_adapters.execution.results import Json, ModelResult
@@ -21,7 +21,7 @@ from strata_adapters.redaction import redact_document
 from strata_adapters.tracing import ANY, fitted
 
 # Given to each object, since `set_producer` would also rename an orchestrator's own events.
-_PRODUCER = f"urn:strata-adapters:{__version__}"
+_PRODUCER = f"urn:strata-adapters:{version('strata-adapters')}"
 #: A job's namespace and name, and the id of its run.
 RunName = tuple[str, str, str]
 
