@@ -10,14 +10,14 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from strata_adapters.changes.input_set import tables_written
 from strata_adapters.changes.inventory import resolved
-from strata_adapters.commands import status as inspection
 from strata_adapters.commands.configured import ConfiguredWarehouse, Connector, Names, PathLike, listed, named_warehouse
+from strata_adapters.commands.status import plan_models, status_of_models
 from strata_adapters.dialect import Dialect
 from strata_adapters.errors import ProjectError
 from strata_adapters.execution import runner
-from strata_adapters.execution.assessment import Assessor
-from strata_adapters.execution.context import Context, tables_written
+from strata_adapters.execution.pipeline import Pipeline
 from strata_adapters.execution.results import ModelResult, ModelStatus, Report
 from strata_adapters.language.declarations import Text
 from strata_adapters.language.freshness import Cutoff
@@ -116,14 +116,14 @@ class Project(ConfiguredWarehouse):
 
         def work() -> Report[ModelResult]:
             with (
-                self._context(select, policy, writes=True) as context,
-                announced(on_progress, openlineage, self.folder.name, lambda: context) as listener,
+                self._pipeline(select, policy, writes=True) as pipeline,
+                announced(on_progress, openlineage, self.folder.name, lambda: pipeline) as listener,
             ):
                 try:
-                    count = threads or self._target.threads or context.warehouse.default_threads
-                    report = runner.run(context, count, listener, context.selected, {})
+                    count = threads or self._target.threads or pipeline.warehouse.default_threads
+                    report = runner.run(pipeline, count, listener, pipeline.selected, {})
                     if report.ok:
-                        context.keep_inventory()
+                        pipeline.inventory.remember()
                     return report
                 finally:
                     self._cache.save()
@@ -142,10 +142,10 @@ class Project(ConfiguredWarehouse):
         now: Instant = None,
     ) -> Report[ModelResult]:
         """What `run` would do, and why. Writes nothing."""
-        with self._context(
+        with self._pipeline(
             select, self._policy(now, freshness, partitions, full_refresh, allow_removal, strict)
-        ) as context:
-            return inspection.plan(Assessor(context))
+        ) as pipeline:
+            return plan_models(pipeline)
 
     def status(self, select: Names = (), *, freshness: str | None = None, now: Instant = None) -> Report[ModelStatus]:
         """The state of each model that the caller may see. It writes nothing to the warehouse.
@@ -160,8 +160,8 @@ class Project(ConfiguredWarehouse):
             return Report(tuple(self._states_as_seen(seen, names, policy)))
 
         def work() -> Report[ModelStatus]:
-            with self._context(select, policy, with_ancestors=True) as context:
-                return inspection.status(Assessor(context), context.graph.select(listed(select)))
+            with self._pipeline(select, policy, with_ancestors=True) as pipeline:
+                return status_of_models(pipeline, pipeline.graph.select(listed(select)))
 
         return self._monitor().recorded("check", policy, work) if now is None else work()
 
@@ -169,15 +169,15 @@ class Project(ConfiguredWarehouse):
         """Compare each table, row by row, with its SQL over its inputs. Writes nothing."""
         from strata_adapters.commands.verify import verify
 
-        with self._context(select, self._policy(now)) as context:
-            return verify(context)
+        with self._pipeline(select, self._policy(now)) as pipeline:
+            return verify(pipeline)
 
     def explain(self, model: str) -> Explanation:
         """A model's edges and physical layout. It need not have been built."""
         from strata_adapters.commands.explain import explain
 
-        with self._context((), self._policy(None)) as context:
-            return explain(context, context.graph.model(model).name)
+        with self._pipeline((), self._policy(None)) as pipeline:
+            return explain(pipeline, pipeline.graph.model(model).name)
 
     def compile(self, dialect: str | None = None, select: Names = (), *, now: Instant = None) -> Report[CompiledModel]:
         """The SQL of a first build. It connects, for column types, only if a warehouse or target was asked for."""
@@ -186,17 +186,17 @@ class Project(ConfiguredWarehouse):
 
         policy = self._policy(now)
         chosen = get_dialect(dialect) if dialect else self._connect(read_only=True).dialect
-        with self._context(select, policy) if self._warehouse_was_asked_for else nullcontext() as context:
-            at_home = context is not None and context.dialect.name == chosen.name
-            graph = context.graph if context and at_home else self._link(chosen, chosen.default_schema, policy)
+        with self._pipeline(select, policy) if self._warehouse_was_asked_for else nullcontext() as pipeline:
+            at_home = pipeline is not None and pipeline.warehouse.dialect.name == chosen.name
+            graph = pipeline.graph if pipeline and at_home else self._link(chosen, chosen.default_schema, policy)
             selected = graph.select(listed(select))
-            typed = sketch(context, selected) if context else {}
+            typed = sketch(pipeline, selected) if pipeline else {}
             return compile_models(graph, chosen, selected, typed, policy.now.astimezone(policy.zone))
 
     @contextmanager
-    def _context(
+    def _pipeline(
         self, select: Names, policy: Policy, *, writes: bool = False, with_ancestors: bool = False
-    ) -> Iterator[Context]:
+    ) -> Iterator[Pipeline]:
         with self._connect(read_only=not writes) as warehouse:
             graph = self._link(warehouse.dialect, warehouse.schema, policy, warehouse.catalog)
             graph.select(listed(select))  # a mistake in it must not cost a connection
@@ -207,9 +207,9 @@ class Project(ConfiguredWarehouse):
             check_backfill([graph.models[name] for name in selected], policy)
             with (
                 warehouse.lock(tables_written(warehouse, graph, selected)) if writes else nullcontext(),
-                closing(Context(warehouse, graph, policy, self._cache, selected, writes=writes)) as context,
+                closing(Pipeline(warehouse, graph, policy, self._cache, selected, writes=writes)) as pipeline,
             ):
-                yield context
+                yield pipeline
 
     def _also_needed(self, graph: Graph, selected: Sequence[str]) -> set[str]:
         return set(selected)
@@ -244,8 +244,8 @@ class Project(ConfiguredWarehouse):
         graph = resolved(graph, warehouse, self._cache)
         needed = graph.ancestors(names)
         selected = [name for name in graph.models if name in needed]
-        with closing(Context(warehouse, graph, policy, self._cache, selected, writes=False)) as context:
-            return inspection.status(Assessor(context), list(names)).models
+        with closing(Pipeline(warehouse, graph, policy, self._cache, selected, writes=False)) as pipeline:
+            return status_of_models(pipeline, list(names)).models
 
     def _graph_on(self, warehouse: Warehouse) -> Graph:
         graph = self._link(warehouse.dialect, warehouse.schema, self._policy(None), warehouse.catalog)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,31 +10,13 @@ from typing import TYPE_CHECKING, ClassVar
 from strata_adapters.files import FileOptions
 from strata_adapters.keys import as_keys
 from strata_adapters.partitioning import Layout, PartitionKey
-from strata_adapters.tables import DataType, Kind, Relation
+from strata_adapters.tables import DataType, Kind, Relation, standard_type
 
 if TYPE_CHECKING:
     from sqlglot import exp
 
 #: A SQL expression, and the type of its value.
 Typed = tuple[str, DataType]
-
-_INTEGER_DIGITS = {"TINYINT": 3, "SMALLINT": 5, "INT2": 5, "INT": 10, "INT4": 10, "INTEGER": 10}
-_INTEGER_DIGITS |= {"BIGINT": 19, "INT8": 19, "INT64": 19}
-_KINDS = {
-    name: kind
-    for kind, names in {
-        Kind.FLOAT: ["REAL", "FLOAT", "FLOAT4", "FLOAT8", "FLOAT64", "DOUBLE", "DOUBLE PRECISION"],
-        Kind.DECIMAL: ["DECIMAL", "NUMERIC", "NUMBER"],
-        Kind.STRING: ["TEXT", "VARCHAR", "STRING", "CHARACTER VARYING"],
-        Kind.BOOL: ["BOOL", "BOOLEAN"],
-        Kind.DATE: ["DATE"],
-        Kind.TIMESTAMP: ["TIMESTAMP", "DATETIME", "TIMESTAMP_NTZ", "TIMESTAMP WITHOUT TIME ZONE"],
-        Kind.TIMESTAMPTZ: ["TIMESTAMPTZ", "TIMESTAMP_LTZ", "TIMESTAMP WITH TIME ZONE"],
-        Kind.JSON: ["JSON", "JSONB"],
-    }.items()
-    for name in names
-}
-_TYPE_SIZE = re.compile(r"\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\)")
 
 
 class Dialect:
@@ -104,14 +85,7 @@ class Dialect:
 
     def parse_type(self, native: str) -> DataType:
         """The type that the warehouse calls `native`."""
-        size = _TYPE_SIZE.search(native)
-        base = " ".join(_TYPE_SIZE.sub("", native).upper().split())
-        if base in _INTEGER_DIGITS:
-            return DataType(Kind.INTEGER, native, _INTEGER_DIGITS[base])
-        kind = _KINDS.get(base, Kind.OTHER)
-        if kind is Kind.DECIMAL and size:
-            return DataType(kind, native, int(size[1]), int(size[2] or 0))
-        return DataType(kind, native)
+        return standard_type(native)
 
     def type_sql(self, data_type: DataType) -> str:
         if data_type.native:

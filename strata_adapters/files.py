@@ -6,12 +6,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from strata_adapters.tables import Column
-
-if TYPE_CHECKING:
-    from strata_adapters.dialect import Dialect
 
 FileFormat = Literal["parquet", "csv", "json", "xlsx"]
 
@@ -90,13 +87,12 @@ class LocalRows:
 
     columns: tuple[Column, ...]
     _select: str
+    _select_texts: str
     _reader: FileReader
-    _dialect: Dialect
 
     def texts(self) -> Iterator[Sequence[str | None]]:
         """Each value as text that `Dialect.from_text` takes."""
-        listed = (self._dialect.to_text(self._dialect.quote(column.name), column.type) for column in self.columns)
-        return self._reader.stream(f"SELECT {', '.join(listed)} FROM ({self._select}) AS q")
+        return self._reader.stream(self._select_texts)
 
     def write_parquet(self, path: Path) -> None:
         self._reader.export(self._select, path)

@@ -3,21 +3,32 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Protocol
 
 from strata_adapters.partitioning import PartitionKey
-from strata_adapters.tables import TEMPORAL, Column, DataType, Kind, find_column
+from strata_adapters.tables import TEMPORAL, Column, DataType, Kind, find_column, standard_type
 
 if TYPE_CHECKING:
     from sqlglot import exp
-
-    from strata_adapters.dialect import Dialect
 
 #: The sqlglot dialect in which `PartitionKey.expression` is written.
 KEY_DIALECT = "duckdb"
 _WHOLE_DAYS = ("day", "week", "month", "quarter", "year")
 _BARE = re.compile(r'([^\W\d]\w*)|"((?:[^"]|"")+)"')
+
+
+class Spelling(Protocol):
+    """What keys need of a `Dialect`."""
+
+    @property
+    def sqlglot_name(self) -> str: ...
+
+    def fold(self, name: str) -> str: ...
+
+    def quote(self, name: str) -> str: ...
+
+    def adapt(self, tree: exp.Expr) -> exp.Expr: ...
 
 
 def as_keys(keys: Sequence[str | PartitionKey]) -> list[PartitionKey]:
@@ -38,14 +49,11 @@ def guess_key(expression: str, columns: Sequence[Column] = ()) -> PartitionKey:
     from sqlglot import exp
     from sqlglot.optimizer.annotate_types import annotate_types
 
-    from strata_adapters.dialect import Dialect
-
-    standard = Dialect()
-    tree = key_tree(PartitionKey(expression, columns=tuple(columns)), standard)
+    tree = _typed_tree(PartitionKey(expression, columns=tuple(columns)), str)
     if isinstance(tree, exp.TimestampTrunc) and isinstance(tree.this, exp.Column):
         return PartitionKey(expression, guess_key(tree.this.sql(KEY_DIALECT), columns).type, tuple(columns))
     found = annotate_types(tree, dialect=KEY_DIALECT).type
-    kind = standard.parse_type(found.sql(KEY_DIALECT)).kind if found else Kind.OTHER
+    kind = standard_type(found.sql(KEY_DIALECT)).kind if found else Kind.OTHER
     return PartitionKey(expression, DataType(kind), tuple(columns))
 
 
@@ -64,30 +72,36 @@ def key_columns(expression: str) -> list[str]:
     return list(dict.fromkeys(node.name for node in parse_one(expression, read=KEY_DIALECT).find_all(exp.Column)))
 
 
-def key_column(key: PartitionKey, name: str, dialect: Dialect) -> Column:
+def key_column(key: PartitionKey, name: str, dialect: Spelling) -> Column:
     """A column that the key reads. One of unknown type has the key's own type if it is the key, else it is a date."""
     guess = key.type if bare_column(key.expression) else DataType(Kind.DATE)
     return find_column(key.columns, name) or Column(dialect.fold(name), guess)
 
 
-def key_tree(key: PartitionKey, dialect: Dialect) -> exp.Expr:
+def key_tree(key: PartitionKey, dialect: Spelling) -> exp.Expr:
     """The key as a typed tree: `to_date` is a cast, `substring` takes text, and a truncated date stays a date."""
-    from sqlglot import exp, parse_one
+    from sqlglot import exp
 
     if name := bare_column(key.expression):
         return exp.column(key_column(key, name, dialect).name, quoted=True)
+    return _typed_tree(key, dialect.fold)
+
+
+def _typed_tree(key: PartitionKey, fold: Callable[[str], str]) -> exp.Expr:
+    from sqlglot import exp, parse_one
+
     root = exp.Paren(this=parse_one(key.expression, read=KEY_DIALECT))
     for node in reversed(list(root.this.dfs())):
-        node.replace(_settle(node, key, dialect))
+        node.replace(_settle(node, key, fold))
     tree: exp.Expr = root.this.pop()
     return tree
 
 
-def _settle(node: exp.Expr, key: PartitionKey, dialect: Dialect) -> exp.Expr:
+def _settle(node: exp.Expr, key: PartitionKey, fold: Callable[[str], str]) -> exp.Expr:
     from sqlglot import exp
 
     if isinstance(node, exp.Column):
-        column = key_column(key, node.name, dialect)
+        column = find_column(key.columns, node.name) or Column(fold(node.name), DataType(Kind.DATE))
         settled = exp.column(column.name, quoted=True)
         names = {Kind.DATE: "date", Kind.TIMESTAMP: "datetime", Kind.TIMESTAMPTZ: "timestamptz", Kind.STRING: "text"}
         settled.type = exp.DataType.build(names.get(column.type.kind, "unknown"))
@@ -104,7 +118,7 @@ def _settle(node: exp.Expr, key: PartitionKey, dialect: Dialect) -> exp.Expr:
     return node
 
 
-def truncated_column(key: PartitionKey, dialect: Dialect) -> tuple[Column, str] | None:
+def truncated_column(key: PartitionKey, dialect: Spelling) -> tuple[Column, str] | None:
     """For `to_date(c)` or `date_trunc(unit, c)` over a date or an instant: that column, and the unit in lower case."""
     if bare_column(key.expression):
         return None
@@ -119,7 +133,7 @@ def truncated_column(key: PartitionKey, dialect: Dialect) -> tuple[Column, str] 
     return (column, unit) if column and unit and column.type.kind in TEMPORAL else None
 
 
-def key_sql(key: PartitionKey, dialect: Dialect) -> str:
+def key_sql(key: PartitionKey, dialect: Spelling) -> str:
     """The key in the warehouse's SQL, over unqualified columns, and safe to put beside any operator."""
     if name := bare_column(key.expression):
         return dialect.quote(key_column(key, name, dialect).name)

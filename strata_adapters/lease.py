@@ -1,4 +1,4 @@
-"""A lock for warehouses that have none: claims in a table, which lapse unless they are renewed.
+"""The interface of locks, and leases for warehouses that have none: claims in a table, which lapse unless renewed.
 
 A run writes its claims and then reads everyone's, so of two that race at least one sees the other and withdraws.
 """
@@ -9,15 +9,14 @@ import os
 import socket
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any, Protocol
 
+from strata_adapters.dialect import Dialect
 from strata_adapters.errors import ConnectionFailed, Locked, StrataError
 from strata_adapters.tables import DataType, Kind, Relation
-
-if TYPE_CHECKING:
-    from strata_adapters.warehouse import Warehouse
 
 #: How long a claim lasts. Machines' clocks must agree to well within it.
 LEASE_SECONDS = 300
@@ -27,10 +26,29 @@ _NAMES_PER_ROW = 100
 _running: set[str] = set()
 
 
-class Lease:
-    """The default behind `Warehouse.lock` and `Warehouse.confirm_lock`."""
+class Locks(ABC):
+    """Keeps two runs off one table."""
 
-    def __init__(self, warehouse: Warehouse) -> None:
+    @abstractmethod
+    def hold(self, targets: Sequence[Relation]) -> AbstractContextManager[None]:
+        """Raises Locked if another run holds one of them."""
+
+    def confirm(self) -> None:  # noqa: B027  (not every lock can be lost)
+        """Called before each publish. Raises ConnectionFailed if the locks may have been lost."""
+
+
+class _Warehouse(Protocol):
+    dialect: Dialect
+
+    def execute(self, sql: str) -> Sequence[Sequence[Any]]: ...
+
+    def state_relation(self, name: str) -> Relation: ...
+
+    def create_schemas(self) -> None: ...
+
+
+class Lease(Locks):
+    def __init__(self, warehouse: _Warehouse) -> None:
         self._warehouse = warehouse
         self._dialect = warehouse.dialect
         self._table = self._dialect.relation(warehouse.state_relation("leases"))

@@ -59,11 +59,16 @@ class Receipt:
     uses: Mapping[str, str] = field(default_factory=dict)
     #: Partitions before this have been frozen, and stay so whatever the clock and the span become.
     kept_before: datetime | None = None
-    #: Which remembered deletions go with these rows: the number of their table, and of the last merge that counts.
-    deletions: tuple[int, int] | None = None
-    #: With `intent`: the content that the publish was to leave, and the deletions that go with that.
+    #: For each state table that goes with these rows: its number, and that of the last publish in it that counts.
+    state_tables: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    #: With `intent`: the content that the publish was to leave, and the state tables that go with that.
     intended_content: str | None = None
-    intended_deletions: tuple[int, int] | None = None
+    intended_tables: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+
+    @property
+    def accumulated(self) -> bool:
+        """Whether the table was built to keep rows that its SQL no longer gives."""
+        return "merge" in self.definition
 
 
 @dataclass(frozen=True)

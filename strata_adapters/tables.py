@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -23,6 +24,23 @@ class Kind(StrEnum):
 
 
 TEMPORAL = frozenset({Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMPTZ})
+_INTEGER_DIGITS = {"TINYINT": 3, "SMALLINT": 5, "INT2": 5, "INT": 10, "INT4": 10, "INTEGER": 10}
+_INTEGER_DIGITS |= {"BIGINT": 19, "INT8": 19, "INT64": 19}
+_KINDS = {
+    name: kind
+    for kind, names in {
+        Kind.FLOAT: ["REAL", "FLOAT", "FLOAT4", "FLOAT8", "FLOAT64", "DOUBLE", "DOUBLE PRECISION"],
+        Kind.DECIMAL: ["DECIMAL", "NUMERIC", "NUMBER"],
+        Kind.STRING: ["TEXT", "VARCHAR", "STRING", "CHARACTER VARYING"],
+        Kind.BOOL: ["BOOL", "BOOLEAN"],
+        Kind.DATE: ["DATE"],
+        Kind.TIMESTAMP: ["TIMESTAMP", "DATETIME", "TIMESTAMP_NTZ", "TIMESTAMP WITHOUT TIME ZONE"],
+        Kind.TIMESTAMPTZ: ["TIMESTAMPTZ", "TIMESTAMP_LTZ", "TIMESTAMP WITH TIME ZONE"],
+        Kind.JSON: ["JSON", "JSONB"],
+    }.items()
+    for name in names
+}
+_TYPE_SIZE = re.compile(r"\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\)")
 
 
 @dataclass(frozen=True)
@@ -56,6 +74,18 @@ class DataType:
     def is_like(self, other: DataType) -> bool:
         """Whether a value reads the same, as text, in both types."""
         return self.kind is other.kind and (self.kind is not Kind.DECIMAL or self.scale == other.scale)
+
+
+def standard_type(native: str) -> DataType:
+    """The type that standard SQL, or a common synonym, calls `native`."""
+    size = _TYPE_SIZE.search(native)
+    base = " ".join(_TYPE_SIZE.sub("", native).upper().split())
+    if base in _INTEGER_DIGITS:
+        return DataType(Kind.INTEGER, native, _INTEGER_DIGITS[base])
+    kind = _KINDS.get(base, Kind.OTHER)
+    if kind is Kind.DECIMAL and size:
+        return DataType(kind, native, int(size[1]), int(size[2] or 0))
+    return DataType(kind, native)
 
 
 @dataclass(frozen=True)

@@ -13,13 +13,18 @@ def main(folder, url, now, model, writes_left):
         warehouse, left = connect(url), [int(writes_left)]
         execute = warehouse.execute
 
-        def counting(sql):
-            left[0] -= not is_read(sql) and not sql.startswith(("SET", "CREATE SCHEMA"))
-            if left[0] <= 0:
-                os.kill(os.getpid(), signal.SIGKILL)
-            return execute(sql)
+        def counting(write, is_write=lambda *_: True):
+            def counted(*arguments):
+                left[0] -= is_write(*arguments)
+                if left[0] <= 0:
+                    os.kill(os.getpid(), signal.SIGKILL)
+                return write(*arguments)
 
-        warehouse.execute = counting
+            return counted
+
+        warehouse.execute = counting(execute, lambda s: not (is_read(s) or s.startswith(("SET", "CREATE SCHEMA"))))
+        if publisher := getattr(warehouse, "publisher", None):
+            publisher.commit = counting(publisher.commit)
         return warehouse
 
     return 0 if load_project(folder, warehouse=doomed).run(model, now=now, threads=1).ok else 1

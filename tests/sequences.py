@@ -14,7 +14,7 @@ from shapes import ALL, SHAPES
 
 from strata_adapters import WarehouseError, load_project
 from strata_adapters.changes import buckets
-from strata_adapters.commands import site
+from strata_adapters.commands import configured
 from strata_adapters.warehouse import Settings
 from strata_duckdb.warehouse import DuckDBWarehouse
 from support import Sandbox
@@ -147,7 +147,7 @@ class Player:
         self._warehouse.execute("; ".join(f"DROP TABLE IF EXISTS {t}" for t in ("m0", "m1", "m2", "_strata.receipts")))
         with (
             tempfile.TemporaryDirectory() as folder,
-            mock.patch.object(site, "open_warehouse", lambda *_, **__: self._warehouse),
+            mock.patch.object(configured, "open_warehouse", lambda *_, **__: self._warehouse),
             # So few that keys share buckets, and that inputs cross from fine buckets to coarse ones.
             mock.patch.object(buckets, "MOST_STORED", 8),
         ):

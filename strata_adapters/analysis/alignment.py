@@ -16,16 +16,16 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from strata_adapters.analysis import advice
-from strata_adapters.analysis.carriers import Unwritable, carrier_sql
-from strata_adapters.analysis.edges import CLOCK, INPUT_SCHEMA, Carrier, Cause, Edge, Reach
+from strata_adapters.analysis.edges import CLOCK, INPUT_SCHEMA, Cause, Edge, KeyQuery, Reach
+from strata_adapters.analysis.key_queries import Unwritable, key_query_sql
 from strata_adapters.analysis.relations import Resolver
 from strata_adapters.analysis.row_expressions import to_sql
-from strata_adapters.analysis.tracing import Meeting, Reached, Tracer
+from strata_adapters.analysis.tracing import KeyJoin, Reached, Tracer
 from strata_adapters.tables import Column, DataType
 
 Key = tuple[str, DataType]
-#: For each meeting, by its place, what one key is there and its reach from there.
-Meetings = dict[tuple[int, int | None, range], tuple[Meeting, Reach]]
+#: For each key join, by its place, what one key is there and its reach from there.
+KeyJoins = dict[tuple[int, int | None, range], tuple[KeyJoin, Reach]]
 
 
 def find_edges(
@@ -73,9 +73,9 @@ def _edge(by_key: Sequence[Sequence[Reached]], keys: Sequence[Key], resolver: Re
         return replace(edge, ranged=ranged[0], reach=verdicts[ranged[0]].reach)
     if any(edge.keys):
         return edge
-    meetings = [_meetings(each, key, resolver) for each, key in zip(by_key, keys, strict=True)]
+    key_joins = [_key_joins(each, key, resolver) for each, key in zip(by_key, keys, strict=True)]
     try:
-        return _keyed(meetings, dialect) or edge
+        return _keyed(key_joins, dialect) or edge
     except Unwritable as refusal:
         assert edge.cause is not None
         return replace(edge, cause=replace(edge.cause, why=f"{edge.why}, and {refusal}", advice=advice.UNSTEADY))
@@ -86,7 +86,7 @@ def _agree(occurrences: Sequence[Reached], key: Key) -> Reached:
     if not key_type.is_exact:
         why = f"the key {sql} has the type {key_type}, whose values cannot be named exactly"
         return Reached("", cause=Cause(why, None, advice.TYPE))
-    for occurrence in sorted(occurrences, key=lambda each: each.meeting is not None):
+    for occurrence in sorted(occurrences, key=lambda each: each.key_join is not None):
         if occurrence.cause:
             return Reached("", cause=occurrence.cause)
         if occurrence.type is None or not occurrence.type.is_like(key_type):
@@ -106,38 +106,38 @@ def _agree(occurrences: Sequence[Reached], key: Key) -> Reached:
     return replace(occurrences[0], reach=reach)
 
 
-def _meetings(occurrences: Sequence[Reached], key: Key, resolver: Resolver) -> Meetings:
+def _key_joins(occurrences: Sequence[Reached], key: Key, resolver: Resolver) -> KeyJoins:
     """Empty unless every occurrence meets the key, and in one way at each place."""
-    found: Meetings = {}
+    found: KeyJoins = {}
     for occurrence in occurrences:
-        meeting = occurrence.meeting
-        there = meeting and resolver.type_of(meeting.selection.items, meeting.key)
-        if meeting is None or not (there and key[1].is_exact and there.is_like(key[1])):
+        key_join = occurrence.key_join
+        there = key_join and resolver.type_of(key_join.selection.items, key_join.key)
+        if key_join is None or not (there and key[1].is_exact and there.is_like(key[1])):
             return {}
-        place = (id(meeting.selection), meeting.join, meeting.items)
-        if found.setdefault(place, (meeting, occurrence.reach)) != (meeting, occurrence.reach):
+        place = (id(key_join.selection), key_join.join, key_join.items)
+        if found.setdefault(place, (key_join, occurrence.reach)) != (key_join, occurrence.reach):
             return {}
     return found
 
 
-def _keyed(by_key: Sequence[Meetings], dialect: str) -> Edge | None:
+def _keyed(by_key: Sequence[KeyJoins], dialect: str) -> Edge | None:
     first = next(filter(None, by_key), None)
     if first is None:
         return None
-    # The input is fingerprinted in one way, so only the join keys that every meeting has can count.
-    offers = [{key.sql: key for key in meeting.join_keys} for meeting, _ in first.values()]
+    # The input is fingerprinted in one way, so only the join keys that every key join has can count.
+    offers = [{key.sql: key for key in key_join.join_keys} for key_join, _ in first.values()]
     shared = sorted(set(offers[0]).intersection(*offers))
-    is_clock = all(meeting.join is None for meeting, _ in first.values())
+    is_clock = all(key_join.join is None for key_join, _ in first.values())
     if not shared and not is_clock:
         return None
-    carriers = []
-    for (place, (meeting, _)), offer in zip(first.items(), offers, strict=True):
+    key_queries = []
+    for (place, (key_join, _)), offer in zip(first.items(), offers, strict=True):
         there = {at: found[place] for at, found in enumerate(by_key) if found.keys() == first.keys()}
         ranged = [at for at, (_, reach) in there.items() if reach]
         there = {at: each for at, each in there.items() if at not in ranged[1:]}
         values = {f"strata_k{at}": each.key for at, (each, _) in there.items()}
         values |= {f"strata_j{number}": offer[sql].carried for number, sql in enumerate(shared)}
-        sql = carrier_sql(meeting.selection, meeting.items, values, dialect, where_date_matters=is_clock)
-        carriers.append(Carrier(sql, tuple(there), *((ranged[0], there[ranged[0]][1]) if ranged else (0, Reach()))))
+        sql = key_query_sql(key_join.selection, key_join.items, values, dialect, where_date_matters=is_clock)
+        key_queries.append(KeyQuery(sql, tuple(there), *((ranged[0], there[ranged[0]][1]) if ranged else (0, Reach()))))
     join_keys = tuple((sql, offers[0][sql].type) for sql in shared)
-    return Edge((None,) * len(by_key), join_keys=join_keys, carriers=tuple(carriers))
+    return Edge((None,) * len(by_key), join_keys=join_keys, key_queries=tuple(key_queries))

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from math import inf
-from typing import Any
 
-from strata_adapters.tables import DataType, Kind
+from strata_adapters.tables import DataType
 
 #: Analysed SQL names each input as a table in this schema.
 INPUT_SCHEMA = "strata_input"
@@ -17,7 +16,7 @@ CLOCK, TODAY_MARK, EARLIER_MARK = "\0current_date", "1111-11-11", "1212-12-12"
 
 
 def input_slot(name: str) -> str:
-    """What stands for an input in a carrier's SQL. It is one bare word, which no dialect quotes or splits."""
+    """What stands for an input in a key query's SQL. It is one bare word, which no dialect quotes or splits."""
     return f"{INPUT_SCHEMA}_{name.encode().hex()}"
 
 
@@ -69,7 +68,7 @@ class Reach:
 
 
 @dataclass(frozen=True)
-class Carrier:
+class KeyQuery:
     """A query for the rows that bring partition keys to a join, or to a filter on the date.
 
     It has a column `strata_k<n>` for each of `positions`, and `strata_j<n>` for each join key. `fill` completes it.
@@ -98,7 +97,7 @@ class Cause:
 class Edge:
     """`keys` has an entry for each partition key: None where it does not trace to this input, as `cause` says.
 
-    A ranged edge has a `reach`, for the key at `ranged`. A keyed edge has no keys: its `carriers` tell which
+    A ranged edge has a `reach`, for the key at `ranged`. A keyed edge has no keys: its `key_queries` tell which
     partitions hold which values of `join_keys`.
     """
 
@@ -107,30 +106,15 @@ class Edge:
     ranged: int = 0
     reach: Reach = Reach()
     join_keys: tuple[tuple[str, DataType], ...] = ()
-    carriers: tuple[Carrier, ...] = ()
+    key_queries: tuple[KeyQuery, ...] = ()
 
     @property
     def kind(self) -> str:
-        return "keyed" if self.carriers else "ranged" if self.reach else "aligned" if any(self.keys) else "broadcast"
+        return "keyed" if self.key_queries else "ranged" if self.reach else "aligned" if any(self.keys) else "broadcast"
 
     @property
     def why(self) -> str | None:
         return self.cause.why if self.cause else None
-
-    def to_json(self) -> list[Any]:
-        return list(astuple(self))
-
-    @classmethod
-    def from_json(cls, data: list[Any]) -> Edge:
-        keys, cause, ranged, reach, join_keys, carriers = data
-        return cls(
-            tuple(key and InputKey(*key) for key in keys),
-            cause and Cause(*cause),
-            ranged,
-            Reach(*reach),
-            tuple((sql, DataType(Kind(kind), *more)) for sql, (kind, *more) in join_keys),
-            tuple(Carrier(sql, tuple(positions), at, Reach(*far)) for sql, positions, at, far in carriers),
-        )
 
     @classmethod
     def broadcast(cls, key_count: int, why: str) -> Edge:

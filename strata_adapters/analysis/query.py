@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
 from strata_adapters.dialect import Dialect
 from strata_adapters.tables import Column, DataType, Kind
@@ -100,27 +99,3 @@ class Query:
         values = {NOW: dialect.instant(now), TODAY: dialect.from_text(now.date().isoformat(), DataType(Kind.DATE))}
         values |= {str(number): sql for number, sql in enumerate(tables)}
         return _SLOT.sub(lambda match: values[match[1]], self.template)
-
-    def to_json(self) -> list[Any]:
-        references = [[r.name, r.stored, r.patterns, r.call] for r in self.references]
-        reads = [[sorted(r.names), r.star, sorted(r.excluded)] for r in self.reads]
-        functions = [self.known_functions, self.unknown_functions]
-        rest = [self.volatile, self.audit_columns, self.words, self.clock_texts, self.unclocked]
-        return [self.template, self.digest, references, reads, *functions, *rest]
-
-    @classmethod
-    def from_json(cls, data: list[Any]) -> Query:
-        template, digest, references, reads, known, unknown, volatile, audit_columns, words, texts, unclocked = data
-        return cls(
-            template,
-            digest,
-            tuple(Reference(*map(tuple, reference)) for reference in references),
-            tuple(Reads(frozenset(names), star, frozenset(excluded)) for names, star, excluded in reads),
-            tuple(known),
-            tuple(unknown),
-            volatile,
-            tuple(audit_columns),
-            words,
-            tuple(texts),
-            unclocked,
-        )

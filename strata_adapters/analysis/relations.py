@@ -28,7 +28,7 @@ Names = list[str | None]
 
 
 @dataclass(eq=False)
-class Relation:
+class Rowset:
     """`names` is None when the columns are unknown. `ordered` says that their positions can be trusted."""
 
     node: exp.Expr
@@ -40,24 +40,24 @@ class Relation:
 
 
 @dataclass(eq=False)
-class Opaque(Relation):
+class Opaque(Rowset):
     """No key passes through it. If it only picks among the rows of `unpicked`, it has the same columns."""
 
     why: str = ""
-    unpicked: Relation | None = None
+    unpicked: Rowset | None = None
 
 
 @dataclass(eq=False)
-class Input(Relation):
+class InputRows(Rowset):
     input: str = ""
     columns: Sequence[Column] = ()
 
 
 @dataclass(eq=False)
-class Combination(Relation):
+class Combination(Rowset):
     """Each branch comes with the position, in it, of each column here. A renamed relation has one branch."""
 
-    branches: Sequence[tuple[Relation, Sequence[int | None]]] = ()
+    branches: Sequence[tuple[Rowset, Sequence[int | None]]] = ()
     compares_rows: bool = False
 
 
@@ -73,10 +73,10 @@ class Join:
 
 
 @dataclass(eq=False)
-class Selection(Relation):
+class Selection(Rowset):
     """`values` holds each output over the cells of `items`; None where it is not a row expression."""
 
-    items: list[Relation] = field(default_factory=list)
+    items: list[Rowset] = field(default_factory=list)
     joins: list[Join] = field(default_factory=list)
     values: list[exp.Expr | None] = field(default_factory=list)
     aliases: list[str] = field(default_factory=list)
@@ -131,10 +131,10 @@ class Resolver:
     ) -> None:
         self._schemas = schemas
         self._describe = describe
-        self._relations: dict[int, Relation] = {}
+        self._relations: dict[int, Rowset] = {}
         self._types: dict[tuple[int, int], DataType | None] = {}
 
-    def relation(self, node: exp.Expr) -> Relation:
+    def relation(self, node: exp.Expr) -> Rowset:
         if id(node) not in self._relations:
             try:
                 self._relations[id(node)] = self._renamed(node, self._build(node))
@@ -142,13 +142,13 @@ class Resolver:
                 self._relations[id(node)] = Opaque(node, why=str(cause))
         return self._relations[id(node)]
 
-    def column_type(self, relation: Relation, position: int) -> DataType | None:
+    def column_type(self, relation: Rowset, position: int) -> DataType | None:
         """The column's type; None if it is unknown, or if the branches of a union disagree on it."""
         if (id(relation), position) not in self._types:
             self._types[id(relation), position] = self._column_type(relation, position)
         return self._types[id(relation), position]
 
-    def type_of(self, items: Sequence[Relation], expression: exp.Expr) -> DataType | None:
+    def type_of(self, items: Sequence[Rowset], expression: exp.Expr) -> DataType | None:
         """The type of an expression over the cells of these FROM items."""
         if isinstance(expression, exp.Column):
             return self.column_type(items[int(expression.table)], int(expression.name))
@@ -160,8 +160,8 @@ class Resolver:
         closed = with_cells(expression, constant)
         return None if closed is None else self._describe(closed)
 
-    def _column_type(self, relation: Relation, position: int) -> DataType | None:
-        if isinstance(relation, Input):
+    def _column_type(self, relation: Rowset, position: int) -> DataType | None:
+        if isinstance(relation, InputRows):
             return relation.columns[position].type
         if isinstance(relation, Opaque) and relation.unpicked:
             return self.column_type(relation.unpicked, position)
@@ -174,7 +174,7 @@ class Resolver:
             return first if first and all(other and other.is_like(first) for other in rest) else None
         return None
 
-    def _build(self, node: exp.Expr) -> Relation:
+    def _build(self, node: exp.Expr) -> Rowset:
         if isinstance(node, exp.Select):
             _allow_only(node, _SELECT_CLAUSES | _PICKING_CLAUSES)
             selection = self._selection(node)
@@ -198,12 +198,12 @@ class Resolver:
                 return self.relation(cte)
             if node.db.lower() == INPUT_SCHEMA:
                 columns = self._schemas[node.name]
-                return Input(node, [column.name.lower() for column in columns], input=node.name, columns=columns)
+                return InputRows(node, [column.name.lower() for column in columns], input=node.name, columns=columns)
         if isinstance(node, exp.Values) and len(node.alias_column_names) == len(node.expressions[0].expressions):
             return Opaque(node, [name.lower() for name in node.alias_column_names], why="VALUES")
         raise _GiveUp(f"{node.key.upper()} in FROM")
 
-    def _renamed(self, node: exp.Expr, inner: Relation) -> Relation:
+    def _renamed(self, node: exp.Expr, inner: Rowset) -> Rowset:
         new_names = [name.lower() for name in node.alias_column_names]
         if not new_names or (isinstance(inner, Opaque) and inner.names is None):
             return inner
@@ -212,7 +212,7 @@ class Resolver:
         names = [*new_names, *inner.names[len(new_names) :]][: len(inner.names)]
         return Combination(node, names, branches=[(inner, range(len(names)))])
 
-    def _combination(self, node: exp.SetOperation) -> Relation:
+    def _combination(self, node: exp.SetOperation) -> Rowset:
         left, right = self.relation(node.left), self.relation(node.right)
         for branch in (left, right):
             if isinstance(branch, Opaque) and branch.names is None:

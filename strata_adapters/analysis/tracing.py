@@ -14,10 +14,10 @@ from strata_adapters.analysis.edges import CLOCK, INPUT_SCHEMA, Cause, InputKey,
 from strata_adapters.analysis.joins import Carried, Lost, keys_by_item, matched_pairs
 from strata_adapters.analysis.relations import (
     Combination,
-    Input,
+    InputRows,
     Opaque,
-    Relation,
     Resolver,
+    Rowset,
     Selection,
     inputs_under,
     is_today,
@@ -40,7 +40,7 @@ class JoinKey:
 
 
 @dataclass(frozen=True)
-class Meeting:
+class KeyJoin:
     """Where rows that have the key meet an input that lacks it: at a join, or for the date, in WHERE."""
 
     selection: Selection
@@ -65,7 +65,7 @@ class Reached:
     cause: Cause | None = None
     reach: Reach = Reach()
     unshifted: tuple[InputKey, Reach] | None = None
-    meeting: Meeting | None = None
+    key_join: KeyJoin | None = None
 
 
 class Tracer:
@@ -74,7 +74,7 @@ class Tracer:
         self._dialect = dialect
         self._traced: dict[tuple[int, exp.Expr], list[Reached]] = {}
 
-    def from_output(self, root: Relation, key: exp.Expr) -> list[Reached]:
+    def from_output(self, root: Rowset, key: exp.Expr) -> list[Reached]:
         def swap(node: exp.Expr) -> exp.Expr | None:
             position = root.position(node.name) if isinstance(node, exp.Column) else None
             return None if position is None else cell(0, position)
@@ -85,10 +85,10 @@ class Tracer:
             return _lost(root.node, _opacity(root) or unknown)
         return self._trace(root, resolved)
 
-    def _trace(self, relation: Relation, key: exp.Expr) -> list[Reached]:
+    def _trace(self, relation: Rowset, key: exp.Expr) -> list[Reached]:
         """`key` is over the relation's own columns, whatever FROM item its cells name."""
         if (id(relation), key) not in self._traced:
-            if isinstance(relation, Input):
+            if isinstance(relation, InputRows):
                 reached = [self._at_input(relation, key)]
             elif isinstance(relation, Combination):
                 reached = self._through_combination(relation, key)
@@ -99,7 +99,7 @@ class Tracer:
             self._traced[id(relation), key] = list(dict.fromkeys(reached))
         return self._traced[id(relation), key]
 
-    def _at_input(self, relation: Input, key: exp.Expr) -> Reached:
+    def _at_input(self, relation: InputRows, key: exp.Expr) -> Reached:
         own, type_of = (
             with_cells(key, lambda _, position: cell(0, position)),
             partial(self._resolver.type_of, [relation]),
@@ -110,7 +110,7 @@ class Tracer:
             return replace(found, unshifted=(self._input_key(relation, moved.base), Reach(-moved.least, -moved.least)))
         return found
 
-    def _input_key(self, relation: Input, key: exp.Expr) -> InputKey:
+    def _input_key(self, relation: InputRows, key: exp.Expr) -> InputKey:
         named = with_cells(key, lambda _, position: exp.column(relation.columns[position].name, quoted=True))
         assert named is not None
         sql = to_sql(named, self._dialect)
@@ -163,10 +163,10 @@ class Tracer:
                 sql = self._show(node)
                 reached += _lost(node, Cause(f"the subquery {sql} can read any row", sql, advice.SUBQUERY))
             elif is_today(node):
-                meeting = Meeting(selection, range(len(selection.items)), key)
+                key_join = KeyJoin(selection, range(len(selection.items)), key)
                 cause = Cause("it is used outside WHERE", "current_date", advice.TODAY)
                 filters = id(node) in filtering and selection.items
-                reached.append(Reached(CLOCK, cause=cause, meeting=meeting if filters else None))
+                reached.append(Reached(CLOCK, cause=cause, key_join=key_join if filters else None))
         return reached
 
     def _across_join(self, selection: Selection, number: int, lost: Lost) -> list[Reached]:
@@ -189,7 +189,7 @@ class Tracer:
         items = range(lost.join) if on_right else range(lost.join, lost.join + 1)
         return [
             replace(
-                each, reach=lost.kept.reach, meeting=Meeting(selection, items, lost.kept.key, lost.join, tuple(found))
+                each, reach=lost.kept.reach, key_join=KeyJoin(selection, items, lost.kept.key, lost.join, tuple(found))
             )
             if (found := join_keys[each.input])
             else each
@@ -216,7 +216,7 @@ def _further(reached: list[Reached], reach: Reach) -> list[Reached]:
     return [replace(each, reach=each.reach + reach) for each in reached] if reach else reached
 
 
-def _opacity(relation: Relation) -> Cause | None:
+def _opacity(relation: Rowset) -> Cause | None:
     if not isinstance(relation, Opaque):
         return None
     return Cause(f"{relation.why} hides which rows reach which partition", relation.why, advice.on_opaque(relation.why))

@@ -7,41 +7,48 @@ from datetime import UTC, datetime
 from functools import cached_property
 
 from strata_adapters.changes.file_inputs import FileInput, ListedInput
+from strata_adapters.changes.input_set import InputSet
 from strata_adapters.changes.newest import NewestValues, freshness_column, newest_of
 from strata_adapters.errors import ModelError, WarehouseError
-from strata_adapters.execution.context import Context
-from strata_adapters.execution.contracts import require_instant
 from strata_adapters.language.declarations import FreshnessClauses
 from strata_adapters.language.freshness import Cutoff, Threshold
 from strata_adapters.partitioning import ordered_value
 from strata_adapters.planning.expiry import Age, exceeded
-from strata_adapters.project.graph import Model, Source
+from strata_adapters.planning.policy import Policy
+from strata_adapters.project.contracts import require_instant
+from strata_adapters.project.graph import Graph, Model, Source
 from strata_adapters.receipts import Receipt
 from strata_adapters.tables import Column, DataType, Kind, Relation
+from strata_adapters.warehouse import Warehouse
 
 _INSTANT = DataType(Kind.TIMESTAMPTZ)
 
 
 class Ages:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(
+        self, warehouse: Warehouse, graph: Graph, policy: Policy, inputs: InputSet, newest: NewestValues
+    ) -> None:
+        self._warehouse = warehouse
+        self._graph = graph
+        self._policy = policy
+        self._inputs = inputs
         self._cutoffs: dict[tuple[Cutoff, datetime], datetime] = {}
         self._sources: dict[str, str | None] = {}
-        self._newest = NewestValues(context)
+        self._newest = newest
 
     def of_model(self, model: Model, receipt: Receipt, columns: Sequence[Column]) -> Age | None:
         """None if the table lacks a usable freshness column."""
         if model.freshness.column is None:
             what = "built" if receipt.checked_at == receipt.built_at else "verified"
-            return Age(what, receipt.checked_at, self.cutoffs(model, [self._context.policy.now]))
+            return Age(what, receipt.checked_at, self.cutoffs(model, [self._policy.now]))
         column = freshness_column(model, columns)
         if column is None:
             return None
-        cutoffs = self.cutoffs(model, [self._context.policy.now, receipt.checked_at])
+        cutoffs = self.cutoffs(model, [self._policy.now, receipt.checked_at])
         return Age(*self._newest.of_model(model, receipt, column), cutoffs)
 
     def cutoffs(self, model: Model, instants: Sequence[datetime]) -> dict[tuple[Cutoff, datetime], datetime]:
-        return self._evaluate(self._context.policy.thresholds_of(model), model.declared.freshness, instants)
+        return self._evaluate(self._policy.thresholds_of(model), model.declared.freshness, instants)
 
     def expired_sources(self, model: Model) -> dict[str, str]:
         """Why each expired source upstream of the model is expired."""
@@ -49,7 +56,7 @@ class Ages:
         for name in self._promised_upstream.get(model.name, ()):
             try:
                 if name not in self._sources:
-                    self._sources[name] = self._source_expiry(self._context.graph.sources[name])
+                    self._sources[name] = self._source_expiry(self._graph.sources[name])
             except (ModelError, WarehouseError):
                 if name in model.reads:
                     raise
@@ -60,7 +67,7 @@ class Ages:
 
     @cached_property
     def _promised_upstream(self) -> dict[str, list[str]]:
-        graph = self._context.graph
+        graph = self._graph
         upstream = {name: [name] for name, source in graph.sources.items() if source.freshness.thresholds}
         for model in graph.models.values() if upstream else ():
             upstream[model.name] = sorted({name for read in model.reads for name in upstream.get(read, ())})
@@ -68,9 +75,9 @@ class Ages:
 
     def _source_expiry(self, source: Source) -> str | None:
         assert source.declared is not None
-        policy, rows, clauses = self._context.policy, self._context.input(source.name), source.declared.freshness
+        policy, rows, clauses = self._policy, self._inputs.get(source.name), source.declared.freshness
         if clauses.column is not None and source.newest_sql:
-            column = require_instant(self._context.warehouse.describe(source.newest_sql), clauses.column)
+            column = require_instant(self._warehouse.describe(source.newest_sql), clauses.column)
             what, since = self._newest.in_table(f"({source.newest_sql})", column)
         elif clauses.column is not None:
             column = require_instant(rows.columns, clauses.column)
@@ -94,12 +101,12 @@ class Ages:
         return {each: self._cutoffs[each] for each in asked}
 
     def _cutoff(self, cutoff: Cutoff, instant: datetime, clauses: FreshnessClauses) -> datetime:
-        context, dialect = self._context, self._context.dialect
-        query = context.graph.cutoffs[cutoff]
-        tables = [dialect.relation(Relation.of(each.stored, context.warehouse.schema)) for each in query.references]
-        value = dialect.cast(f"(\n{context.fill(query, tables, instant)}\n)", _INSTANT)
+        dialect = self._warehouse.dialect
+        query = self._graph.cutoffs[cutoff]
+        tables = [dialect.relation(Relation.of(each.stored, self._warehouse.schema)) for each in query.references]
+        value = dialect.cast(f"(\n{query.fill(tables, dialect, instant.astimezone(self._policy.zone))}\n)", _INSTANT)
         try:
-            [(text,)] = context.warehouse.execute(f"SELECT {dialect.to_text(value, _INSTANT)} AS v")
+            [(text,)] = self._warehouse.execute(f"SELECT {dialect.to_text(value, _INSTANT)} AS v")
             cause = f"it gives {text or 'NULL'}"
         except WarehouseError as error:
             text, cause = None, error.message
@@ -110,4 +117,4 @@ class Ages:
                 hint="Write SQL that gives a date or a timestamp, such as \"now() - interval '1 day'\".",
                 position=next((each.position() for each in clauses.cutoffs if each.value == cutoff.sql), None),
             )
-        return moment if moment.tzinfo else moment.replace(tzinfo=context.policy.zone)
+        return moment if moment.tzinfo else moment.replace(tzinfo=self._policy.zone)

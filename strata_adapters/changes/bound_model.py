@@ -6,33 +6,46 @@ import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime, time
 from functools import cached_property
-from typing import Any
 
 from strata_adapters.analysis.edges import CLOCK, EARLIER_MARK, INPUT_SCHEMA, TODAY_MARK, Edge
 from strata_adapters.analysis.query import clock_text_cause
 from strata_adapters.changes.fingerprints import Probe, fingerprint
+from strata_adapters.changes.inputs import Input
 from strata_adapters.changes.predicates import Term, terms_of
 from strata_adapters.errors import WarehouseError
-from strata_adapters.execution.context import Context
-from strata_adapters.execution.contracts import check_clause_columns, contract_casts, with_casts
 from strata_adapters.keys import key_columns
 from strata_adapters.partitioning import Partition, PartitionKey
+from strata_adapters.planning.facts import Traits
+from strata_adapters.planning.policy import Policy
+from strata_adapters.project.cache import Cache
+from strata_adapters.project.contracts import check_clause_columns, contract_casts, with_casts
 from strata_adapters.project.graph import Model
 from strata_adapters.tables import Column, DataType, find_column
+from strata_adapters.warehouse import Warehouse
 
 # The columns of a PIVOT come from the data.
 _DATA_SHAPED = re.compile(r"\bpivot", re.IGNORECASE)
 
 
-class Blueprint:
+class BoundModel:
     """Everything is worked out on first use, since most models of most runs need none of it."""
 
-    def __init__(self, context: Context, model: Model) -> None:
-        self.context = context
+    def __init__(
+        self,
+        model: Model,
+        traits: Traits,
+        inputs: Mapping[str, Input],
+        warehouse: Warehouse,
+        policy: Policy,
+        cache: Cache,
+    ) -> None:
         self.model = model
-        self.inputs = {name: context.input(name, model) for name in model.reads}
-        self._warehouse = context.warehouse
-        self._dialect = context.dialect
+        self.inputs = inputs
+        self.traits = traits
+        self._warehouse = warehouse
+        self._dialect = warehouse.dialect
+        self._policy = policy
+        self._cache = cache
 
     @property
     def versions(self) -> dict[str, str | None]:
@@ -51,14 +64,24 @@ class Blueprint:
         return columns
 
     @cached_property
-    def keys(self) -> tuple[PartitionKey, ...]:
-        if not self.model.keys:
+    def partition_keys(self) -> tuple[PartitionKey, ...]:
+        """They give the table its layout, and name the partitions that are listed, backfilled, frozen and guarded."""
+        if not self.model.partition_by:
             return ()
-        return self._warehouse.typed_keys(self.model.keys, self.select(self._rowless), self.columns)
+        return self._warehouse.typed_keys(self.model.partition_by, self.select(self._rowless), self.columns)
+
+    @property
+    def key_types(self) -> tuple[DataType, ...]:
+        return tuple(key.type for key in self.partition_keys)
 
     @cached_property
-    def terms(self) -> list[Term]:
-        return terms_of(self.keys, self._dialect)
+    def partition_terms(self) -> list[Term]:
+        return terms_of(self.partition_keys, self._dialect)
+
+    @property
+    def grain(self) -> list[Term]:
+        """The values for which the edges are proved, and so by which rows can be replaced."""
+        return self.partition_terms
 
     @cached_property
     def volatile(self) -> str | None:
@@ -73,9 +96,9 @@ class Blueprint:
         return unstable
 
     @cached_property
-    def edges(self) -> dict[str, Edge]:
+    def edges(self) -> Mapping[str, Edge]:
         if why := self._never_partial():
-            return dict.fromkeys(self.inputs, Edge.broadcast(len(self.model.keys), why))
+            return dict.fromkeys(self.inputs, Edge.broadcast(len(self.model.partition_by), why))
         return self._analyse(self.analysed_sql, of_clock=False)
 
     @cached_property
@@ -86,18 +109,18 @@ class Blueprint:
             "it names a date that the analysis uses" if TODAY_MARK in template or EARLIER_MARK in template else None
         )
         if why := self._never_partial() or marked:
-            return Edge.broadcast(len(self.model.keys), why)
+            return Edge.broadcast(len(self.model.partition_by), why)
         return self._analyse(self._on_day(date.fromisoformat(TODAY_MARK)), of_clock=True)[CLOCK]
 
     @cached_property
     def analysed_sql(self) -> str:
         """The SQL as the analyses take it, with each input as a table of its own name in INPUT_SCHEMA."""
-        return self._on_day(self.context.policy.today)
+        return self._on_day(self._policy.today)
 
     @cached_property
     def partitions(self) -> frozenset[Partition]:
         """Those that a rebuild would have. It evaluates the SQL."""
-        return self.distinct(self.select(), self.terms)
+        return self.distinct(self.select(), self.partition_terms)
 
     def distinct(self, select: str, terms: Sequence[Term]) -> frozenset[Partition]:
         return frozenset(fingerprint(self._warehouse, f"(\n{select}\n)", terms, ()))
@@ -109,31 +132,29 @@ class Blueprint:
             re.sub("|".join(map(re.escape, tables)), lambda match: tables[match[0]], analysed) if tables else analysed
         )
 
-    def probe(self, name: str) -> Probe:
-        columns, edge = self.inputs[name].columns, self.edges[name]
+    def probe(self, name: str, edge: Edge) -> Probe:
+        columns = self.inputs[name].columns
         read = self.model.reads[name].pick(columns) + self.inputs[name].hidden_columns(self.model.query.template)
         if edge.join_keys:
             joined = [Term(*key) for key in edge.join_keys]
             return Probe(read, joined, self._warehouse.hash_version, by_bucket=True)
         terms = [
             Term(key.sql, term.type, find_column(columns, key.column or ""), key.unit) if key else None
-            for key, term in zip(edge.keys, self.terms, strict=True)
+            for key, term in zip(edge.keys, self.grain, strict=True)
         ]
         return Probe(read, terms, self._warehouse.hash_version)
 
     def _analyse(self, sql: str, *, of_clock: bool) -> dict[str, Edge]:
-        keys = [(term.sql, term.type) for term in self.terms]
+        keys = [(term.sql, term.type) for term in self.grain]
         schemas = {name: each.columns for name, each in self.inputs.items()}
 
-        def analyse() -> dict[str, Any]:
+        def analyse() -> dict[str, Edge]:
             from strata_adapters.analysis.alignment import find_edges
 
-            edges = find_edges(sql, keys, schemas, self._dialect.sqlglot_name, self._type_of, of_clock=of_clock)
-            return {name: edge.to_json() for name, edge in edges.items()}
+            return find_edges(sql, keys, schemas, self._dialect.sqlglot_name, self._type_of, of_clock=of_clock)
 
         question = ["edges", of_clock, self._dialect.name, self._warehouse.hash_version, sql, repr(keys), repr(schemas)]
-        answer = self.context.cache.get(question, analyse, secret=self.model.holds_secret)
-        return {name: Edge.from_json(edge) for name, edge in answer.items()}
+        return self._cache.get(question, dict[str, Edge], analyse, secret=self.model.holds_secret)
 
     def _on_day(self, today: date) -> str:
         """The time of day matters to no analysis, and would make each one new to the cache."""
@@ -143,8 +164,11 @@ class Blueprint:
     def _decides_rows(self, column: str) -> bool:
         declared = self.model.declared
         named = [*declared.primary_key, *filter(None, [declared.freshness.column])]
-        deciding = [*(text.value for text in named), *(name for key in self.model.keys for name in key_columns(key))]
-        return bool(declared.merge) or column in map(str.lower, deciding)
+        deciding = [
+            *(text.value for text in named),
+            *(name for key in self.model.partition_by for name in key_columns(key)),
+        ]
+        return self.traits.accumulates or column in map(str.lower, deciding)
 
     def _is_taken_for_a_time(self, text: str) -> bool:
         """If so, the warehouse refuses the query once the text is no time."""
@@ -162,16 +186,16 @@ class Blueprint:
     def _never_partial(self) -> str | None:
         if self.model.handed:
             return f"it goes to dbt: {self.model.handed}"
-        if not self.model.keys:
+        if not self.model.partition_by:
             return "the model has no partition_by"
-        if self.model.declared.merge:
+        if self.traits.accumulates:
             return "a merge compares the whole result with the table"
         if hidden := [c for each in self.inputs.values() for c in each.hidden_columns(self.model.query.template)]:
             return f"it reads {hidden[0].name}, which a part of the files' rows would not have"
         return self.volatile and f"the model is volatile: {self.volatile}"
 
     def _written(self, tables: Mapping[str, str]) -> str:
-        return self.context.fill(self.model.query, [tables[name] for name in self.model.slots])
+        return self.model.query.fill([tables[name] for name in self.model.slots], self._dialect, self._policy.local_now)
 
     @cached_property
     def _rowless(self) -> dict[str, str]:

@@ -6,94 +6,112 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from strata_adapters.analysis.edges import Edge
-from strata_adapters.changes.bound_model import Blueprint
+from strata_adapters.changes.bound_model import BoundModel
 from strata_adapters.changes.fingerprints import list_partitions
 from strata_adapters.changes.inputs import WHOLE
-from strata_adapters.changes.spreading import Spreading
+from strata_adapters.changes.spreading import ReachFinder
 from strata_adapters.errors import WarehouseError
 from strata_adapters.partitioning import Partition, Slice, SliceSet, everything, is_everything
 from strata_adapters.planning.decision import Change, Differences
-from strata_adapters.planning.judgement import Facts, Need, changed_aspects, date_moved
+from strata_adapters.planning.facts import TableFacts
+from strata_adapters.planning.policy import Policy
 from strata_adapters.planning.reach import seeing
-from strata_adapters.receipts import Fingerprints, InputRecord, Ledger, PartitionRecord
+from strata_adapters.planning.skipping import Search
+from strata_adapters.receipts import Fingerprints, InputRecord, Ledger, PartitionRecord, Receipt
 from strata_adapters.tables import Column
+from strata_adapters.warehouse import Warehouse
+
+Partitions = Mapping[Partition, PartitionRecord]
 
 
 @dataclass(frozen=True)
-class Survey:
-    """`ledger` has the table's partitions and the inputs as they are now; it is None if no version moved."""
+class Detection:
+    """`ledger` has the table's partitions and the inputs as they are now; it is None if nothing was looked at.
+
+    `edges` are those by which the inputs were fingerprinted: as proved, unless a key failed on the rows.
+    """
 
     differences: Differences = field(default_factory=Differences)
     ledger: Ledger | None = None
+    edges: Mapping[str, Edge] = field(default_factory=dict)
 
 
-def survey(blueprint: Blueprint, facts: Facts, need: Need, waiting: Collection[str] = ()) -> Survey:
-    """`waiting` names inputs that are about to be refreshed, and so are not looked at."""
-    context, model, receipt = blueprint.context, blueprint.model, facts.receipt
-    if need is Need.NOTHING or (need is Need.START_OVER and not context.writes and not context.policy.backfill):
-        return Survey()
-    inputs = {name: each for name, each in blueprint.inputs.items() if name not in waiting}
-    # An earlier release kept no content, so it is taken from the table as it stands.
-    unmeasured = receipt and context.writes and not (receipt.content or model.handed or context.store.is_on_tables)
-    if receipt and need is Need.COMPARE and not receipt.unsettled and not context.policy.backfill and not unmeasured:
-        unmoved = all(each.version and each.version == receipt.inputs.get(name) for name, each in inputs.items())
-        if unmoved and not _may_thaw(blueprint, facts) and not date_moved(model, receipt, context.policy):
-            return Survey(Differences(key_types=receipt.key_types))
+class Detector:
+    """With `keeps_content`, a table's partitions are hashed as well as counted."""
 
-    stored = context.ledger(model) if facts.table else None
-    before = stored or Ledger(unsettled=everything(len(model.keys)))
-    distrust = need is Need.RECHECK or context.policy.full_refresh
-    comparable = receipt and facts.rows and "partition_by" not in changed_aspects(model, receipt)
-    partitions, edited = before.partitions if comparable else {}, frozenset[Slice]()
-    spreading, records, changes = Spreading(blueprint, partitions), {}, {}
-    for name, each in inputs.items():
-        old = before.inputs.get(name)
-        records[name] = _record(blueprint, name, None if distrust else old)
-        vouched_for = receipt and each.version and each.version == receipt.inputs.get(name) and not distrust
-        if need is not Need.START_OVER and not vouched_for:
-            changes[name] = _change(blueprint, spreading, name, old, records[name])
-    if receipt and need < Need.EVALUATE and date_moved(model, receipt, context.policy):
-        changes["current_date"] = spreading.of_date(receipt.today)
-    whole = everything(len(model.keys))
-    if spreading.has_read and context.writes and moved_since(blueprint, Ledger({}, records), whole, {}):
-        why = "an input changed while the partitions that it reaches were being looked up"
-        changes = {
-            name: replace(c or Change(whole, "rows changed"), slices=whole, why_broadcast=why)
-            for name, c in changes.items()
-        }
+    def __init__(self, warehouse: Warehouse, policy: Policy, *, writes: bool, keeps_content: bool) -> None:
+        self._warehouse = warehouse
+        self._policy = policy
+        self._writes = writes
+        self._keeps_content = keeps_content
 
-    if need is Need.RECHECK and facts.is_edited:
-        partitions, edited = _recheck_table(blueprint, facts, partitions)
-        # A backfill may leave some as they are, and no version vouches for those.
-        partitions = {at: replace(each, version="") if at in edited else each for at, each in partitions.items()}
-    elif comparable and (unmeasured or stored is None) and not facts.target_change and not model.handed:
-        partitions, _ = _recheck_table(blueprint, facts, partitions)
-    differences = Differences(
-        {name: change for name, change in changes.items() if change and change.slices},
-        tuple(key.type for key in blueprint.keys),
-        partitions.keys(),
-        {part for name, record in records.items() if not blueprint.edges[name].carriers for part in record.totals()},
-        frozenset() if need is Need.START_OVER else before.unsettled,
-        edited,
-        before.owed,
-    )
-    return Survey(differences, Ledger(partitions, records))
+    def detect(
+        self, bound: BoundModel, facts: TableFacts, stored: Ledger | None, search: Search, names: Collection[str]
+    ) -> Detection:
+        """`names` are the inputs to look at. The others are about to be refreshed."""
+        whole, receipt = everything(len(bound.model.partition_by)), facts.receipt
+        before = stored or Ledger(unsettled=whole)
+        partitions, edited = before.partitions if search.same_partitions else {}, frozenset[Slice]()
+        finder = ReachFinder(bound, self._warehouse.dialect, partitions)
+        edges, records, changes = {}, {}, {}
+        for name in names:
+            old = before.inputs.get(name)
+            edges[name], records[name] = _record(bound, name, bound.edges[name], None if search.distrusts else old)
+            if name in search.compared:
+                changes[name] = _change(bound, finder, name, edges[name], old, records[name])
+        if receipt and search.follows_date:
+            changes["current_date"] = finder.of_date(receipt.today, self._policy.today)
+        if (
+            finder.has_read
+            and self._writes
+            and moved_since(bound, Detection(ledger=Ledger({}, records), edges=edges), whole)
+        ):
+            why = "an input changed while the partitions that it reaches were being looked up"
+            changes = {
+                name: replace(c or Change(whole, "rows changed"), slices=whole, why_broadcast=why)
+                for name, c in changes.items()
+            }
+
+        unlisted = (search.measures_table or stored is None) and not facts.target_change and not bound.model.handed
+        if receipt and search.finds_edits:
+            partitions, edited = _with_edits(bound, partitions, self._partitions(bound, receipt, partitions))
+        elif receipt and search.same_partitions and unlisted:
+            partitions = self._partitions(bound, receipt, partitions)
+        differences = Differences(
+            {name: change for name, change in changes.items() if change and change.slices},
+            bound.key_types,
+            partitions.keys(),
+            {part for name, record in records.items() if not edges[name].key_queries for part in record.totals()},
+            before.unsettled if search.resumes else frozenset(),
+            edited,
+            before.owed,
+        )
+        return Detection(differences, Ledger(partitions, records), edges)
+
+    def _partitions(self, bound: BoundModel, receipt: Receipt, recorded: Partitions) -> Partitions:
+        """The table's partitions as they are, with the versions that were recorded for them."""
+        table = self._warehouse.dialect.relation(bound.model.relation)
+        hashed = receipt.columns if self._keeps_content else ()
+        found = list_partitions(self._warehouse, table, bound.partition_terms, hashed, receipt.version)
+        return {at: replace(now, version=recorded[at].version) if at in recorded else now for at, now in found.items()}
 
 
 def moved_since(
-    blueprint: Blueprint, surveyed: Ledger, rebuilt: frozenset[Slice], filters: Mapping[str, str]
+    bound: BoundModel, detection: Detection, rebuilt: frozenset[Slice], filters: Mapping[str, str] | None = None
 ) -> frozenset[Slice]:
     """The rebuilt slices whose inputs may have moved between being fingerprinted and being read."""
+    assert detection.ledger is not None
     unsettled = frozenset[Slice]()
-    for name, rows in blueprint.inputs.items():
+    for name, rows in bound.inputs.items():
         if rows.version is not None:
             unsettled |= rebuilt if rows.moved() else frozenset()
             continue
-        probe, edge, before = blueprint.probe(name), blueprint.edges[name], surveyed.inputs[name]
+        edge, before = detection.edges[name], detection.ledger.inputs[name]
+        probe = bound.probe(name, edge)
         if probe.by_bucket:
             unsettled |= rebuilt if rows.scan_buckets(probe, again=True) != before.segments else frozenset()
             continue
-        moved = _differing(before.totals(), rows.read(probe, [WHOLE], filters.get(name)).get(WHOLE, {}))
+        moved = _differing(before.totals(), rows.read(probe, [WHOLE], (filters or {}).get(name)).get(WHOLE, {}))
         if edge.reach:
             unsettled |= seeing(rebuilt, moved, edge.ranged, edge.reach)
             continue
@@ -106,14 +124,9 @@ def _differing(before: Fingerprints, after: Fingerprints) -> frozenset[Slice]:
     return frozenset(part for part in {*before, *after} if before.get(part) != after.get(part))
 
 
-def _may_thaw(blueprint: Blueprint, facts: Facts) -> bool:
-    span, edge = blueprint.model.declared.frozen_after, facts.receipt.frozen_before if facts.receipt else None
-    return span is not None and edge is not None and blueprint.context.policy.now - span < edge
-
-
-def _record(blueprint: Blueprint, name: str, old: InputRecord | None) -> InputRecord:
+def _record(bound: BoundModel, name: str, edge: Edge, old: InputRecord | None) -> tuple[Edge, InputRecord]:
     """The input's fingerprints now. Only segments that `old` does not vouch for are read."""
-    rows, probe = blueprint.inputs[name], blueprint.probe(name)
+    rows, probe = bound.inputs[name], bound.probe(name, edge)
     known = old.segments if old and old.probe == probe.name else {}
     versions = dict.fromkeys(known, rows.version) if probe.by_bucket else rows.segments()
     kept = {at: segment for at, segment in known.items() if segment.version and segment.version == versions.get(at)}
@@ -127,23 +140,22 @@ def _record(blueprint: Blueprint, name: str, old: InputRecord | None) -> InputRe
             raise
         # The model may filter out the very rows on which its key cannot be computed.
         why = f"its key cannot be computed for every row ({error.message.splitlines()[0]})"
-        blueprint.edges[name] = Edge.broadcast(len(probe.keys), why)
-        return _record(blueprint, name, old)
-    return InputRecord(probe.name, probe.columns, kept | scanned)
+        return _record(bound, name, Edge.broadcast(len(probe.keys), why), old)
+    return edge, InputRecord(probe.name, probe.columns, kept | scanned)
 
 
 def _change(
-    blueprint: Blueprint, spreading: Spreading, name: str, old: InputRecord | None, new: InputRecord
+    bound: BoundModel, finder: ReachFinder, name: str, edge: Edge, old: InputRecord | None, new: InputRecord
 ) -> Change | None:
-    whole = everything(len(blueprint.keys))
+    whole = everything(len(bound.grain))
     if old and _typed(old.columns) != _typed(new.columns):
         return Change(whole, _column_change(old.columns, new.columns), retyped=True)
     if old is None or old.probe != new.probe:
         return Change(whole, "it may have changed, and its earlier fingerprints cannot be compared")
-    if blueprint.edges[name].carriers:
-        return spreading.of_join_keys(name, old, new)
+    if edge.key_queries:
+        return finder.of_join_keys(edge, old, new)
     slices = _differing(old.totals(), new.totals())
-    return spreading.of_slices(name, slices, blueprint.inputs[name].explain_change(old.segments)) if slices else None
+    return finder.of_slices(edge, slices, bound.inputs[name].explain_change(old.segments)) if slices else None
 
 
 def _typed(columns: Collection[Column]) -> list[tuple[str, str]]:
@@ -158,16 +170,10 @@ def _column_change(before: Collection[Column], after: Collection[Column]) -> str
     return ", ".join(changes) or "its columns are in another order"
 
 
-def _recheck_table(
-    blueprint: Blueprint, facts: Facts, recorded: Mapping[Partition, PartitionRecord]
-) -> tuple[dict[Partition, PartitionRecord], frozenset[Slice]]:
-    """The table's partitions as they are, and those that are not provably as Strata wrote them."""
-    assert facts.receipt is not None
-    context = blueprint.context
-    table = context.dialect.relation(blueprint.model.relation)
-    hashed = () if context.store.is_on_tables else facts.receipt.columns
-    found = list_partitions(context.warehouse, table, blueprint.terms, hashed, facts.receipt.version)
-    found = {at: replace(now, version=recorded[at].version) if at in recorded else now for at, now in found.items()}
+def _with_edits(bound: BoundModel, recorded: Partitions, found: Partitions) -> tuple[Partitions, frozenset[Slice]]:
+    """The partitions that were found, and those that are not provably as Strata wrote them."""
     edited = frozenset[Slice](at for at in {*found, *recorded} if found.get(at) != recorded.get(at))
-    exact = all(key.type.is_exact for key in blueprint.keys)
-    return found, edited if exact or not edited else everything(len(blueprint.keys))
+    if edited and not all(key_type.is_exact for key_type in bound.key_types):
+        edited = everything(len(bound.key_types))
+    # A backfill may leave some as they are, and no version vouches for those.
+    return {at: replace(each, version="") if at in edited else each for at, each in found.items()}, edited

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -20,7 +20,7 @@ from strata_adapters.planning.reasons import counted
 from strata_adapters.project.graph import Source
 from strata_adapters.receipts import FileNote, Segment, digest
 from strata_adapters.state.formats import decode_columns, encode_columns
-from strata_adapters.state.receipt_table import ReceiptStore
+from strata_adapters.state.interface import State
 from strata_adapters.tables import Column, DataType, Kind, find_column
 from strata_adapters.warehouse import Warehouse
 
@@ -106,16 +106,16 @@ class FileInput(ListedInput):
         engine: Warehouse,
         source: Source,
         folder: Path,
-        store: ReceiptStore,
-        prepare_to_write: Callable[[], None] | None,
+        state: State,
+        writes: bool,
         distrust: bool,
     ) -> None:
         super().__init__(warehouse, engine, source, folder)
         assert source.options is not None
         self._options = source.options
         self._base = hive_base(source, folder)
-        self._store = store
-        self._prepare_to_write = prepare_to_write
+        self._state = state
+        self._writes = writes
         self._distrust = distrust
         self._subject = f"{warehouse.schema}:{min(source.project_models, default='')}:{source.name}"
         self._names = {file.path: name for name, file in self.files.items()}
@@ -181,7 +181,7 @@ class FileInput(ListedInput):
                 reading = digest([self._reader.version, repr(self._options)])[:8]
                 versions = {name: f"{file.version}:{reading}" for name, file in self.files.items()}
                 # Read even to be ignored, so that the new notes get a later revision.
-                stored = self._store.file_notes(self._subject)
+                stored = self._state.file_notes(self._subject)
                 self._settled = stored.pop(_SETTLED, None)
                 self._notes = (
                     {} if self._distrust else {n: note for n, note in stored.items() if versions.get(n) == note.version}
@@ -204,7 +204,7 @@ class FileInput(ListedInput):
     def _keep(self, notes: Mapping[str, FileNote]) -> None:
         """What was learnt of a file that has moved meanwhile serves this command, and no later one."""
         self._notes |= {n: replace(note, version="") if self.files[n].moved else note for n, note in notes.items()}
-        if notes and self._prepare_to_write:
-            self._prepare_to_write()
+        if notes and self._writes:
+            self._state.prepare()
             settled = {_SETTLED: self._settled} if self._settled else {}
-            self._store.write_file_notes(self._subject, self._notes | settled)
+            self._state.write_file_notes(self._subject, self._notes | settled)

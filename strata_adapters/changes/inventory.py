@@ -1,126 +1,137 @@
-"""The tables, receipts and row counts that a command starts from: as read now, or as the last run left them."""
+"""Models' own tables and their receipts: read in a fixed number of statements, then kept up to date."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 from strata_adapters.changes.fingerprints import measure_tables
+from strata_adapters.planning.facts import TableFacts
+from strata_adapters.planning.ownership import of_another_project, of_another_table
 from strata_adapters.project.cache import Cache
-from strata_adapters.project.graph import Graph
+from strata_adapters.project.graph import Graph, Model
 from strata_adapters.project.resolution import with_full_names, with_user_objects, with_views
-from strata_adapters.receipts import Receipt
-from strata_adapters.state.formats import (
-    FORMAT_VERSION,
-    decode_columns,
-    decode_receipt,
-    encode_columns,
-    encode_receipt,
-)
-from strata_adapters.state.receipt_table import ReceiptStore
+from strata_adapters.receipts import Ledger, Receipt
+from strata_adapters.state.interface import State
 from strata_adapters.tables import Column, Relation, TableInfo, same_columns
 from strata_adapters.warehouse import Warehouse
 
-_KEY = ["inventory", FORMAT_VERSION]
+_KEY = "inventory"
 
 
 @dataclass(frozen=True)
-class Inventory:
-    """`contents` are those of models' tables that had to be measured."""
+class _Remembered:
+    """The inventory as a run left it. It holds for as long as the warehouse has this `revision`."""
 
-    tables: dict[Relation, TableInfo]
-    receipts: dict[Relation, Receipt]
-    rows: dict[Relation, int]
-    contents: dict[Relation, str]
+    revision: str
+    found: list[tuple[Relation, TableFacts]]
+    #: A table that was known only as a source was not measured.
+    models: frozenset[Relation]
+    receipt_revisions: dict[str, int]
+    has_user_objects: bool
 
 
 def resolved(graph: Graph, warehouse: Warehouse, cache: Cache) -> Graph:
     """The graph as it is on this warehouse. One that is as the last run left it need not be asked again."""
-    graph, kept = with_full_names(graph, warehouse), cache.peek(_KEY)
-    if kept and kept["revision"] == warehouse.revision() and not kept["has_user_objects"]:
-        relations = (source.relation for source in graph.sources.values() if source.relation)
-        if all(kept["tables"].get(_name(relation)) for relation in relations):
+    graph, kept = with_full_names(graph, warehouse), _remembered(warehouse, cache)
+    if kept and not kept.has_user_objects:
+        tables = {relation for relation, facts in kept.found if facts.table}
+        if all(source.relation in tables for source in graph.sources.values() if source.relation):
             return graph
     return with_user_objects(with_views(graph, warehouse), warehouse)
 
 
-class Stocktaker:
+class Inventory:
     """It covers the selected models, their parents, the sources, and the tables under those."""
 
-    def __init__(
-        self, warehouse: Warehouse, store: ReceiptStore, graph: Graph, selected: Sequence[str], cache: Cache
-    ) -> None:
+    def __init__(self, warehouse: Warehouse, state: State, graph: Graph, selected: Sequence[str], cache: Cache) -> None:
         self._warehouse = warehouse
-        self._store = store
+        self._state = state
+        self._graph = graph
         self._cache = cache
-        self._has_user_objects = graph.has_user_objects
         self._models = [graph.models[name] for name in sorted(graph.ancestors(selected, depth=1))]
-        self._relations = [model.relation for model in self._models]
+        self._ledgers: dict[str, Ledger | None] = {}
+        relations = [model.relation for model in self._models]
         for source in graph.sources.values():
-            self._relations += [source.relation, *source.tables_below] if source.relation else []
+            relations += [source.relation, *source.tables_below] if source.relation else []
+        kept = _remembered(warehouse, cache)
+        self._found = dict(kept.found) if kept else {}
+        if kept and self._found.keys() >= set(relations) and kept.models >= self._model_relations():
+            state.resume(kept.receipt_revisions)
+            self._found = {relation: self._found[relation] for relation in relations}
+            self._recalled_at: str | None = kept.revision
+        else:
+            self._found, self._recalled_at = self._read(list(dict.fromkeys(relations))), None
 
-    def take(self) -> Inventory:
-        kept = self._cache.peek(_KEY)
-        if kept and kept["revision"] == self._warehouse.revision() and self._covers(kept):
-            return self._recall(kept)
-        tables = self._warehouse.tables([self._store.relation, *dict.fromkeys(self._relations)])
-        self._store.open(exists=self._store.relation in tables)
-        receipts = {at: found for at in self._relations if (found := self._store.receipt(self._warehouse.identify(at)))}
+    def table(self, relation: Relation) -> TableInfo | None:
+        return self.at(relation).table
+
+    def at(self, relation: Relation) -> TableFacts:
+        """With whatever receipt is kept under that name."""
+        return self._found.get(relation) or TableFacts(None, None, None, None, None)
+
+    def of(self, model: Model) -> TableFacts:
+        """With a receipt only if it is the model's own."""
+        found = self.at(model.relation)
+        if found.receipt is None:
+            return found
+        any_table_will_do = model.adopts or self._state.is_on_tables
+        why = of_another_project(found.receipt, self._graph.project)
+        why = why or (None if any_table_will_do else of_another_table(found))
+        return TableFacts(None, found.table, None, None, why) if why else found
+
+    def ledger(self, model: Model) -> Ledger | None:
+        if model.name not in self._ledgers:
+            receipt = self.of(model).receipt
+            self._ledgers[model.name] = self._state.ledger(model.relation, receipt.version) if receipt else None
+        return self._ledgers[model.name]
+
+    def record(self, model: Model, receipt: Receipt, ledger: Ledger | None) -> None:
+        """Take note of a receipt that has been committed."""
+        table = TableInfo(receipt.columns, receipt.is_view, receipt.identity, receipt.marker)
+        self._found[model.relation] = TableFacts(receipt, table, receipt.rows, None, None)
+        if ledger is not None:
+            self._ledgers[model.name] = ledger
+
+    def note_table(self, relation: Relation, table: TableInfo | None) -> None:
+        self._found[relation] = replace(self.at(relation), table=table)
+
+    def remember(self) -> None:
+        """For the next run. Call it only if nothing failed, so that all that was recorded was also committed."""
+        # A view's columns can change while the warehouse does not, and a secret can end up in a column's name.
+        tables = [facts.table for facts in self._found.values() if facts.table]
+        if any(type(t) is not TableInfo or t.is_view for t in tables) or any(m.holds_secret for m in self._models):
+            return
+        if self._state.revisions and (revision := self._warehouse.revision()) and revision != self._recalled_at:
+            found, models = list(self._found.items()), self._model_relations()
+            self._cache.put(
+                _KEY, _Remembered(revision, found, models, self._state.revisions, self._graph.has_user_objects)
+            )
+
+    def _model_relations(self) -> frozenset[Relation]:
+        return frozenset(model.relation for model in self._models)
+
+    def _read(self, relations: Sequence[Relation]) -> dict[Relation, TableFacts]:
+        tables = self._state.open(relations)
+        receipts = {at: kept for at in relations if (kept := self._state.receipt(self._warehouse.identify(at)))}
         built = [m for m in self._models if m.relation in receipts and m.relation in tables]
         built = [model for model in built if not tables[model.relation].is_view]
-        hashed = {
-            at: columns
-            for at in (model.relation for model in built if not model.handed)
-            if (columns := _columns_to_hash(tables[at], receipts[at]))
-        }
-        measured = measure_tables(self._warehouse, hashed)
-        rows = self._warehouse.count_rows([model.relation for model in built if model.relation not in hashed])
-        rows |= {at: count for at, (count, _) in measured.items()}
-        return Inventory(tables, receipts, rows, {at: content for at, (_, content) in measured.items()})
-
-    def keep(self, inventory: Inventory) -> None:
-        # A view's columns can change while the warehouse does not, and a secret can end up in a column's name.
-        plain = all(type(table) is TableInfo and not table.is_view for table in inventory.tables.values())
-        if not plain or any(model.holds_secret for model in self._models):
-            return
-        revision, kept = self._warehouse.revision(), self._cache.peek(_KEY)
-        if revision is None or not inventory.receipts or (kept and kept["revision"] == revision and self._covers(kept)):
-            return
-        tables = {
-            _name(at): table and [encode_columns(table.columns), table.identity, table.marker, *measures]
-            for at in self._relations
-            for table, measures in [(inventory.tables.get(at), [inventory.rows.get(at), inventory.contents.get(at)])]
-        }
-        state = {
-            "revision": revision,
-            "tables": tables,
-            "receipts": {_name(at): encode_receipt(receipt) for at, receipt in inventory.receipts.items()},
-            "writes": self._store.revisions,
-            "models": [_name(model.relation) for model in self._models],
-            "has_user_objects": self._has_user_objects,
-        }
-        self._cache.put(_KEY, state)
-
-    def _covers(self, kept: dict[str, Any]) -> bool:
-        """A table that was known only as a source was not counted."""
-        models = set(kept["models"])
-        return all(_name(m.relation) in models for m in self._models) and all(
-            _name(at) in kept["tables"] for at in self._relations
-        )
-
-    def _recall(self, kept: dict[str, Any]) -> Inventory:
-        found = Inventory({}, {}, {}, {})
-        for relation in self._relations:
-            if table := kept["tables"][_name(relation)]:
-                columns, identity, marker, rows, content = table
-                found.tables[relation] = TableInfo(decode_columns(columns), False, identity, marker)
-                found.rows.update({} if rows is None else {relation: rows})
-                found.contents.update({} if content is None else {relation: content})
-            if document := kept["receipts"].get(_name(relation)):
-                found.receipts[relation] = decode_receipt(document)
-        self._store.resume(kept["writes"])
+        own = (model.relation for model in built if not model.handed)
+        hashed = {at: columns for at in own if (columns := _columns_to_hash(tables[at], receipts[at]))}
+        counts = self._warehouse.count_rows([model.relation for model in built if model.relation not in hashed])
+        measured, found = measure_tables(self._warehouse, hashed), {}
+        for at in relations:
+            rows, content = measured.get(at, (counts.get(at), None))
+            if (receipt := receipts.get(at)) and content and receipt.intended_content == content:
+                # The rows of a publish that was cut off did land, so its state tables count.
+                receipt = replace(receipt, state_tables=receipt.intended_tables)
+            found[at] = TableFacts(receipt, tables.get(at), rows, content, None)
         return found
+
+
+def _remembered(warehouse: Warehouse, cache: Cache) -> _Remembered | None:
+    kept = cache.peek(_KEY, _Remembered)
+    return kept if kept and kept.revision == warehouse.revision() else None
 
 
 def _columns_to_hash(table: TableInfo, receipt: Receipt) -> tuple[Column, ...]:
@@ -128,7 +139,3 @@ def _columns_to_hash(table: TableInfo, receipt: Receipt) -> tuple[Column, ...]:
     if not (receipt.intended_content or (receipt.content and not (table.marker and table.marker == receipt.marker))):
         return ()
     return receipt.columns if same_columns(table.columns, receipt.columns) else table.columns
-
-
-def _name(relation: Relation) -> str:
-    return "\0".join(relation.parts)

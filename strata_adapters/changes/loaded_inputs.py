@@ -144,8 +144,8 @@ class LoadedInput(FileInput):
             held = {row[0] for row in self._warehouse.execute(listing)} if trusted else set()
             missing = [name for name, label in self._labels.items() if label not in held]
             outdated = held - set(self._labels.values())
-            if self._prepare_to_write is not None:
-                self._prepare_to_write()
+            if self._writes:
+                self._state.prepare()
                 self._load(missing, outdated)
             elif not self._exists or outdated or self._has_rows(missing):
                 detail = f"{self._source.name}: its files changed, and are not loaded yet"
@@ -161,7 +161,7 @@ class LoadedInput(FileInput):
         starts_over = len(missing) == len(self.files)
         gone = sorted(outdated)
         for start in range(0, 0 if starts_over else len(gone), MOST_TERMS):
-            warehouse.execute(f"DELETE FROM {self._mirror_sql} WHERE {self._labelled_as(gone[start:][:MOST_TERMS])}")
+            warehouse.delete_rows(mirror, self._labelled_as(gone[start:][:MOST_TERMS]))
         if not starts_over and not self._has_rows(missing):
             return
         arriving = replace(mirror, name=f"{mirror.name}_0")
@@ -173,7 +173,7 @@ class LoadedInput(FileInput):
             warehouse.drop_table(mirror)
             warehouse.create_table(mirror, loaded)
         else:
-            warehouse.execute(f"INSERT INTO {self._mirror_sql} {loaded}")
+            warehouse.add_rows(mirror, loaded)
         warehouse.drop_table(arriving)
         if not self._exists:
             # Release 0.1.0 kept one mirror for all projects. Its rows must not outlive their files.
@@ -201,7 +201,9 @@ class LoadedInput(FileInput):
             f" FROM {self._files_table(names, 'strata_path')} AS strata_q"
             f" JOIN (VALUES {labels}) AS l (strata_path, strata_label) USING (strata_path)"
         )
-        return LocalRows((*self._stored, Column(fold(_FILE), _TEXT)), select, self._reader, local)
+        columns = (*self._stored, Column(fold(_FILE), _TEXT))
+        texts = ", ".join(local.to_text(local.quote(column.name), column.type) for column in columns)
+        return LocalRows(columns, select, f"SELECT {texts} FROM ({select}) AS q", self._reader)
 
 
 def _content(path: str) -> str:

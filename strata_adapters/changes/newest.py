@@ -7,20 +7,23 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime
 
+from strata_adapters.changes.inventory import Inventory
 from strata_adapters.errors import WarehouseError
-from strata_adapters.execution.context import Context
 from strata_adapters.partitioning import ordered_value
 from strata_adapters.project.graph import Model
 from strata_adapters.receipts import Receipt
 from strata_adapters.tables import TEMPORAL, Column, Kind, find_column
+from strata_adapters.warehouse import Warehouse
 
 #: The words that lead up to the newest value, and that value.
 Newest = tuple[str, date | None]
 
 
 class NewestValues:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, warehouse: Warehouse, inventory: Inventory, models: Sequence[Model]) -> None:
+        self._warehouse = warehouse
+        self._inventory = inventory
+        self._models = models
         self._measuring = threading.Lock()
         self._ahead: dict[str, tuple[Receipt, Newest]] | None = None
 
@@ -32,18 +35,17 @@ class NewestValues:
             then, newest = self._ahead.pop(model.name, (None, None))
         if newest and then is receipt:
             return newest
-        return self.in_table(self._context.dialect.relation(model.relation), column)
+        return self.in_table(self._warehouse.dialect.relation(model.relation), column)
 
     def _measure_models(self) -> dict[str, tuple[Receipt, Newest]]:
-        context = self._context
         built = [
-            (model.name, receipt, context.dialect.relation(model.relation), column)
-            for model in (context.graph.models[name] for name in context.selected)
-            if (receipt := context.receipts.get(model.name)) and (table := context.tables.get(model.relation))
-            if (column := freshness_column(model, table.columns))
+            (model.name, facts.receipt, self._warehouse.dialect.relation(model.relation), column)
+            for model in self._models
+            if (facts := self._inventory.of(model)).receipt and facts.table
+            if (column := freshness_column(model, facts.table.columns))
         ]
         found: dict[str, tuple[Receipt, Newest]] = {}
-        for start in range(0, len(built), size := context.warehouse.tables_per_statement):
+        for start in range(0, len(built), size := self._warehouse.tables_per_statement):
             some = built[start : start + size]
             with suppress(WarehouseError):  # each is then measured alone, and only the one at fault fails
                 measures = self._in_each([(table, column) for *_, table, column in some])
@@ -54,13 +56,13 @@ class NewestValues:
         return self._in_each([(table, column)])[0]
 
     def _in_each(self, asked: Sequence[tuple[str, Column]]) -> list[Newest]:
-        dialect = self._context.dialect
+        dialect = self._warehouse.dialect
         selects = (
             f"SELECT {number} AS t, {greatest} AS v, COUNT(*) AS n FROM {table} AS strata_q"
             for number, (table, column) in enumerate(asked)
             for greatest in [dialect.to_text(f"MAX({dialect.quote(column.name)})", column.type)]
         )
-        answers = sorted(self._context.warehouse.execute(" UNION ALL ".join(selects)), key=lambda row: int(row[0]))
+        answers = sorted(self._warehouse.execute(" UNION ALL ".join(selects)), key=lambda row: int(row[0]))
         return [
             newest_of([text], column, "all its values are NULL" if rows else "the table is empty")
             for (_, text, rows), (_, column) in zip(answers, asked, strict=True)

@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
-from strata_adapters.changes.bound_model import Blueprint
+from strata_adapters.changes.bound_model import BoundModel
 from strata_adapters.dialect import Dialect
-from strata_adapters.execution.contracts import contract_casts, with_casts
+from strata_adapters.execution.materializations import materialization_of
 from strata_adapters.execution.results import Json, Report
 from strata_adapters.keys import guess_key, key_columns
 from strata_adapters.partitioning import PartitionKey
+from strata_adapters.project.contracts import contract_casts, with_casts
 from strata_adapters.project.graph import Graph, Model
 from strata_adapters.redaction import redact
 from strata_adapters.tables import Column, DataType, Relation, find_column
@@ -30,27 +31,27 @@ class CompiledModel:
 
 
 def compile_models(
-    graph: Graph, dialect: Dialect, selected: Sequence[str], typed: Mapping[str, Blueprint], now: datetime
+    graph: Graph, dialect: Dialect, selected: Sequence[str], typed: Mapping[str, BoundModel], now: datetime
 ) -> Report[CompiledModel]:
     """`typed` has what a warehouse, perhaps of another dialect, said of the models' columns."""
     return Report(tuple(_compile(graph, dialect, graph.models[name], typed.get(name), now) for name in selected))
 
 
-def _compile(graph: Graph, dialect: Dialect, model: Model, typed: Blueprint | None, now: datetime) -> CompiledModel:
+def _compile(graph: Graph, dialect: Dialect, model: Model, typed: BoundModel | None, now: datetime) -> CompiledModel:
     notes: list[str] = []
     select = model.query.fill([_table(graph, dialect, name, notes) for name in model.slots], dialect, now).rstrip(" ")
     known = typed.columns if typed else [Column(each.name.value, each.type) for each in model.contract]
     columns = tuple(Column(dialect.fold(column.name), _portable(column.type)) for column in known)
     if typed:
-        keys = [PartitionKey(key.expression, _portable(key.type), columns) for key in typed.keys]
+        keys = [PartitionKey(key.expression, _portable(key.type), columns) for key in typed.partition_keys]
         casts = contract_casts(model, columns, dialect)
         select = with_casts(dialect, select, columns, casts) if casts else select
     else:
-        keys = [guess_key(key, columns) for key in model.keys]
-        guessed = [name for key in model.keys for name in key_columns(key) if not find_column(columns, name)]
+        keys = [guess_key(key, columns) for key in model.partition_by]
+        guessed = [name for key in model.partition_by for name in key_columns(key) if not find_column(columns, name)]
         if guessed and dialect.supports_partitioning:
             notes.append(f"{', '.join(guessed)} taken for a date; a contract or --warehouse gives the real type")
-    if model.declared.merge:
+    if materialization_of(model)[1].accumulates:
         notes.append("these are the rows offered to the merge, before keys are settled")
     statements = dialect.create_table(model.relation, select, keys)
     return CompiledModel(model.name, redact("\n".join(f"{statement};" for statement in statements)), tuple(notes))

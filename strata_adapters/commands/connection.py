@@ -24,14 +24,18 @@ def connect(
     url: str | os.PathLike[str], *, timezone: str = "UTC", read_only: bool = False, folder: Path | None = None
 ) -> Warehouse:
     """The warehouse at a URL, or in a `.duckdb` file. It connects on first use; close it, or use `with`."""
-    return open_warehouse(Settings(os.fspath(url), timezone, read_only, folder or Path.cwd()))
+    return open_warehouse(Settings(os.fspath(url), timezone, read_only, folder or Path.cwd()), for_people=True)
 
 
-def open_warehouse(asked: Settings) -> Warehouse:
+def open_warehouse(asked: Settings, *, for_people: bool = False) -> Warehouse:
     url, kind = resolve_url(asked.url)
     settings = replace(asked, url=url)
     if issubclass(kind, Warehouse):
         return kind(settings)
+    if for_people:  # their SQL needs the parser, which is slow to load
+        from strata_adapters.catalog.models.connection import LakeConnection
+
+        return LakeConnection(_lake(kind, settings, frugal=False))
     from strata_adapters.catalog.models.warehouse import LakeWarehouse
 
     return LakeWarehouse(_lake(kind, settings, frugal=False))

@@ -9,7 +9,7 @@ from math import isinf
 from strata_adapters.analysis.edges import Edge
 from strata_adapters.commands.sketch import sketch
 from strata_adapters.errors import Position
-from strata_adapters.execution.context import Context
+from strata_adapters.execution.pipeline import Pipeline
 from strata_adapters.execution.results import Json
 from strata_adapters.partitioning import Layout
 from strata_adapters.project.graph import Model
@@ -51,31 +51,33 @@ class Explanation:
         return vars(self) | {"edges": [edge.to_json() for edge in self.edges], "layout": vars(self.layout)}
 
 
-def explain(context: Context, name: str) -> Explanation:
-    blueprint = sketch(context, [name])[name]
-    model = blueprint.model
+def explain(pipeline: Pipeline, name: str) -> Explanation:
+    bound = sketch(pipeline, [name])[name]
+    model = bound.model
     edges = [
-        _explain_edge(model, read, edge, tuple(column.name for column in blueprint.probe(read).columns))
-        for read, edge in blueprint.edges.items()
+        _explain_edge(model, read, edge, tuple(column.name for column in bound.probe(read, edge).columns))
+        for read, edge in bound.edges.items()
     ]
     if model.query.reads_today:
-        today = _explain_edge(model, "current_date", blueprint.clock_edge, ())
+        today = _explain_edge(model, "current_date", bound.clock_edge, ())
         edges.append(replace(today, kind="filter") if today.kind == "keyed" else today)
     return Explanation(
         name=name,
         partition_by=tuple(text.value for text in model.declared.partition_by),
         edges=tuple(edges),
-        layout=context.dialect.layout(blueprint.keys) if model.keys else Layout("", "the model has no partition_by"),
-        merge_strategy=model.declared.merge.strategy if model.declared.merge else "replace",
-        volatile=blueprint.volatile,
+        layout=pipeline.warehouse.dialect.layout(bound.partition_keys)
+        if model.partition_by
+        else Layout("", "the model has no partition_by"),
+        merge_strategy=bound.traits.strategy,
+        volatile=bound.volatile,
     )
 
 
 def _explain_edge(model: Model, name: str, edge: Edge, columns: tuple[str, ...]) -> EdgeExplanation:
-    reaches = [edge.reach, *(carrier.reach for carrier in edge.carriers)]
+    reaches = [edge.reach, *(each.reach for each in edge.key_queries)]
     ends = (
         (min(each.low for each in reaches), max(each.high for each in reaches))
-        if edge.carriers
+        if edge.key_queries
         else (edge.reach.low, edge.reach.high)
     )
     low, high = (None if isinf(days) else int(days) for days in ends)

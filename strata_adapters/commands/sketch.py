@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from strata_adapters.changes.bound_model import Blueprint
+from strata_adapters.changes.bound_model import BoundModel
 from strata_adapters.changes.inputs import Input
-from strata_adapters.execution.assessment import MODEL_ERRORS, Assessor
-from strata_adapters.execution.context import Context
+from strata_adapters.execution.pipeline import MODEL_ERRORS, Pipeline
 from strata_adapters.tables import Column
 from strata_adapters.warehouse import Warehouse
 
@@ -34,15 +33,15 @@ class _Sketched(Input):
         return False
 
 
-def sketch(context: Context, names: Sequence[str]) -> dict[str, Blueprint]:
-    """A blueprint for each of these models and of their ancestors. Raises ModelError for one whose SQL fails."""
-    blueprints = {}
-    needed = context.graph.ancestors(names)
-    for model in (model for model in context.graph.models.values() if model.name in needed):
+def sketch(pipeline: Pipeline, names: Sequence[str]) -> dict[str, BoundModel]:
+    """The bound model of each of these models and of their ancestors. Raises ModelError for one whose SQL fails."""
+    bound_models = {}
+    needed = pipeline.graph.ancestors(names)
+    for model in (model for model in pipeline.graph.models.values() if model.name in needed):
         try:
-            blueprints[model.name] = Blueprint(context, model)
+            bound_models[model.name] = pipeline.bind(model)
             if not model.handed:
-                context.assume(model.name, _Sketched(context.warehouse, blueprints[model.name].columns))
+                pipeline.inputs.assume(model.name, _Sketched(pipeline.warehouse, bound_models[model.name].columns))
         except MODEL_ERRORS as error:
-            raise Assessor(context).explain_failure(model, error) from None
-    return blueprints
+            raise pipeline.explain_failure(model, error) from None
+    return bound_models

@@ -7,17 +7,18 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from strata_adapters.analysis.unsteadiness import Unsteadiness, find_unsteadiness
-from strata_adapters.changes.bound_model import Blueprint
+from strata_adapters.changes.bound_model import BoundModel
 from strata_adapters.changes.predicates import any_of
 from strata_adapters.errors import WarehouseError
-from strata_adapters.execution.assessment import MODEL_ERRORS, Assessor
-from strata_adapters.execution.context import Context
+from strata_adapters.execution.materializations import materialization_of
+from strata_adapters.execution.pipeline import MODEL_ERRORS, Pipeline
 from strata_adapters.execution.results import Json, Report
 from strata_adapters.partitioning import KeyValue, Partition, in_order
-from strata_adapters.planning.freezing import find_frost
+from strata_adapters.planning.freezing import frozen_partitions
 from strata_adapters.planning.reasons import counted
 from strata_adapters.project.graph import Model
 from strata_adapters.tables import Column, Kind
+from strata_adapters.warehouse import Warehouse
 
 #: Float aggregates may differ by this much of their size, plus this much.
 TOLERANCE = "1e-9"
@@ -50,55 +51,56 @@ class Verification:
         return dict(vars(self))
 
 
-def verify(context: Context) -> Report[Verification]:
+def verify(pipeline: Pipeline) -> Report[Verification]:
     results = []
-    for model in (context.graph.models[name] for name in context.selected):
+    for model in (pipeline.graph.models[name] for name in pipeline.selected):
         try:
-            results.append(_verify(context, model))
+            results.append(_verify(pipeline, model))
         except MODEL_ERRORS as error:
-            explained = Assessor(context).explain_failure(model, error)
+            explained = pipeline.explain_failure(model, error)
             results.append(Verification(model.name, Outcome.FAILED, error=str(explained)))
     return Report(tuple(results))
 
 
-def _verify(context: Context, model: Model) -> Verification:
-    table = context.tables.get(model.relation)
+def _verify(pipeline: Pipeline, model: Model) -> Verification:
+    table = pipeline.inventory.table(model.relation)
     if table is None:
         return Verification(model.name, Outcome.DIFFERENT, "it has not been built")
     if model.handed:
         return Verification(model.name, Outcome.UNCHECKED, f"it goes to dbt: {model.handed}")
-    if model.declared.merge or model.declared.staleness_ok:
-        why = "a merged table keeps history" if model.declared.merge else "staleness_ok lets it lag"
+    accumulates = materialization_of(model)[1].accumulates
+    if accumulates or model.declared.staleness_ok:
+        why = "a merged table keeps history" if accumulates else "staleness_ok lets it lag"
         return Verification(model.name, Outcome.UNCHECKED, why)
-    blueprint = Blueprint(context, model)
-    if blueprint.volatile:
-        return Verification(model.name, Outcome.UNCHECKED, f"volatile: {blueprint.volatile}")
-    stored, rebuilt = ([f"{c.name} {c.type.kind}" for c in columns] for columns in (table.columns, blueprint.columns))
+    bound = pipeline.bind(model)
+    if bound.volatile:
+        return Verification(model.name, Outcome.UNCHECKED, f"volatile: {bound.volatile}")
+    stored, rebuilt = ([f"{c.name} {c.type.kind}" for c in columns] for columns in (table.columns, bound.columns))
     if stored != rebuilt:
         detail = f"the table has the columns ({', '.join(stored)}), and a rebuild has ({', '.join(rebuilt)})"
         return Verification(model.name, Outcome.DIFFERENT, detail)
-    return _compare(blueprint)
+    return _compare(pipeline, bound)
 
 
-def _compare(blueprint: Blueprint) -> Verification:
-    model, key_types = blueprint.model, [key.type for key in blueprint.keys]
-    unsteady = _unsteadiness(blueprint)
-    unchecked = {c.name: why for c in blueprint.columns if (why := unsteady.by_order.get(c.name.lower()))}
-    audited = [c.name for c in blueprint.columns if c.name.lower() in model.query.audit_columns]
+def _compare(pipeline: Pipeline, bound: BoundModel) -> Verification:
+    model, key_types = bound.model, bound.key_types
+    unsteady = _unsteadiness(pipeline.warehouse, bound)
+    unchecked = {c.name: why for c in bound.columns if (why := unsteady.by_order.get(c.name.lower()))}
+    audited = [c.name for c in bound.columns if c.name.lower() in model.query.audit_columns]
     unchecked |= dict.fromkeys(audited, "it holds the time at which its row was built")
-    checked = [column for column in blueprint.columns if column.name not in unchecked]
+    checked = [column for column in bound.columns if column.name not in unchecked]
     summed = [column for column in checked if column.type.kind is Kind.FLOAT and column.name.lower() in unsteady.summed]
     notes = (
         [f"{', '.join(c.name for c in summed)} compared within {TOLERANCE}, relative plus absolute"] if summed else []
     )
 
-    differing = _differing(blueprint, [column for column in checked if column not in summed], summed)
+    differing = _differing(pipeline.warehouse, bound, [column for column in checked if column not in summed], summed)
     if differing and unsteady.row_choice:
         # Other rows can be just as right, but there must be as many.
-        differing = _differing(blueprint, [], [], only_total=True)
-        unchecked = {column.name: unsteady.row_choice for column in blueprint.columns}
-    frost = find_frost(model, key_types, blueprint.context.policy, blueprint.context.facts(model).history)
-    differing = {part: rows for part, rows in differing.items() if not (frost and frost.holds(part))}
+        differing = _differing(pipeline.warehouse, bound, [], [], only_total=True)
+        unchecked = {column.name: unsteady.row_choice for column in bound.columns}
+    frozen = frozen_partitions(model, key_types, pipeline.policy, pipeline.inventory.of(model).history)
+    differing = {part: rows for part, rows in differing.items() if not (frozen and frozen.holds(part))}
 
     result = Verification(model.name, Outcome.EQUAL, unchecked_columns=unchecked, notes=tuple(notes))
     if differing:
@@ -106,33 +108,36 @@ def _compare(blueprint: Blueprint) -> Verification:
         advice = f"if `strata status` calls it stale, run it; else repair it: --select {model.name} --full-refresh"
         partitions = in_order(filter(None, differing), key_types)
         return replace(result, result=Outcome.DIFFERENT, detail=detail, partitions=partitions, notes=(*notes, advice))
-    if frost:
-        detail = f"partitions before {frost.edge_text} are frozen; the others equal a rebuild"
+    if frozen:
+        detail = f"partitions before {frozen.edge_text} are frozen; the others equal a rebuild"
         return replace(result, result=Outcome.UNCHECKED, detail=detail)
-    if len(unchecked) == len(blueprint.columns):
+    if len(unchecked) == len(bound.columns):
         return replace(result, result=Outcome.UNCHECKED, detail="only the number of rows could be compared")
     return result
 
 
-def _unsteadiness(blueprint: Blueprint) -> Unsteadiness:
-    context = blueprint.context
-
+def _unsteadiness(warehouse: Warehouse, bound: BoundModel) -> Unsteadiness:
     def has_rows(sql: str) -> bool:
         try:
-            return bool(context.warehouse.execute(blueprint.with_inputs(sql)))
+            return bool(warehouse.execute(bound.with_inputs(sql)))
         except WarehouseError:
             return True
 
-    names = [column.name for column in blueprint.columns]
-    return find_unsteadiness(blueprint.analysed_sql, context.dialect.sqlglot_name, names, has_rows)
+    names = [column.name for column in bound.columns]
+    return find_unsteadiness(bound.analysed_sql, warehouse.dialect.sqlglot_name, names, has_rows)
 
 
 def _differing(
-    blueprint: Blueprint, exact: Sequence[Column], approximate: Sequence[Column], *, only_total: bool = False
+    warehouse: Warehouse,
+    bound: BoundModel,
+    exact: Sequence[Column],
+    approximate: Sequence[Column],
+    *,
+    only_total: bool = False,
 ) -> dict[Partition, int]:
     """For each partition, how many rows of the table and of a rebuild have no counterpart in the other."""
-    dialect = blueprint.context.dialect
-    terms = [] if only_total and not blueprint.model.declared.frozen_after else blueprint.terms
+    dialect = warehouse.dialect
+    terms = [] if only_total and not bound.model.declared.frozen_after else bound.partition_terms
     keys = [f"k{number}" for number in range(len(terms))]
     groups = [*keys, *(f"c{number}" for number in range(len(exact)))]
     floats = [f"f{number}" for number in range(len(approximate))]
@@ -141,8 +146,8 @@ def _differing(
     values += [dialect.quote(column.name) for column in approximate]
     listed = "".join(f", {value} AS {name}" for value, name in zip(values, [*groups, *floats], strict=True))
     rows = (
-        f"SELECT 1 AS side{listed} FROM {dialect.relation(blueprint.model.relation)} AS strata_q"
-        f" UNION ALL SELECT -1 AS side{listed} FROM (\n{blueprint.select()}\n) AS strata_q"
+        f"SELECT 1 AS side{listed} FROM {dialect.relation(bound.model.relation)} AS strata_q"
+        f" UNION ALL SELECT -1 AS side{listed} FROM (\n{bound.select()}\n) AS strata_q"
     )
     unmatched = "ABS(SUM(side))"
     if floats:
@@ -152,7 +157,7 @@ def _differing(
         unmatched = f"CASE WHEN SUM(side) = 0 AND {' AND '.join(map(_close, floats))} THEN 0 ELSE COUNT(*) END"
     counts = f"SELECT {', '.join([*keys, f'{unmatched} AS n'])} FROM ({rows}) AS strata_q{_group_by(groups)}"
     totals = f"SELECT {', '.join([*keys, 'SUM(n) AS total'])} FROM ({counts}) AS strata_q WHERE n > 0{_group_by(keys)}"
-    return {tuple(key): int(total) for *key, total in blueprint.context.warehouse.execute(totals) if total}
+    return {tuple(key): int(total) for *key, total in warehouse.execute(totals) if total}
 
 
 def _close(name: str) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from strata_adapters.dbt import manifest
 from strata_adapters.dbt.bridge import Dbt
-from strata_adapters.dbt.manifest import Compiled, Node, compile_project
+from strata_adapters.dbt.manifest import Compiled, compile_project
 from strata_adapters.dbt.settings import DbtSettings
 from strata_adapters.project.cache import Cache, file_stamp
 from strata_adapters.receipts import digest
@@ -30,20 +30,17 @@ class CompileCache:
         self._cache = cache
 
     def compiled(self) -> Compiled:
-        def compute() -> list[object]:
-            found = compile_project(self._dbt, digest(self._surroundings))
-            return [list(map(vars, found.nodes)), found.has_run_hooks]
+        def compute() -> Compiled:
+            return compile_project(self._dbt, digest(self._surroundings))
 
-        nodes, has_hooks = self._cache.get(["dbt", self._key], compute, secret=self.holds_secret)
-        return Compiled([Node(**node) for node in nodes], has_hooks)
+        return self._cache.get(["dbt", self._key], Compiled, compute, secret=self.holds_secret)
 
     def selected(self, select: Sequence[str], exclude: Sequence[str]) -> list[str]:
         # These methods compare with another run's artifacts, which are not in the key.
         unkeyed = any(re.search(r"(state|result|source_status):", word) for word in (*select, *exclude))
         question = ["dbt ls", self._key, select, exclude]
-        return list(
-            self._cache.get(question, lambda: self._dbt.select(select, exclude), secret=unkeyed or self.holds_secret)
-        )
+        secret = unkeyed or self.holds_secret
+        return self._cache.get(question, list[str], lambda: self._dbt.select(select, exclude), secret=secret)
 
     @cached_property
     def holds_secret(self) -> bool:
@@ -66,7 +63,7 @@ class CompileCache:
             texts = (Path(path).read_text(errors="ignore") for path in templates)
             return sorted({match[1] or _ANY for text in texts for match in _ENV_VAR.finditer(text)})
 
-        names = self._cache.get(["dbt environment", self._files], scan)
+        names = self._cache.get(["dbt environment", self._files], list[str], scan)
         return sorted(os.environ) if _ANY in names else list(names)
 
     @cached_property

@@ -9,15 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
-from strata_adapters.commands import status as inspection
+from strata_adapters.commands.status import plan_models, status_of_models
 from strata_adapters.dbt.bridge import Dbt
 from strata_adapters.dbt.compile_cache import CompileCache
-from strata_adapters.dbt.handover import DbtAssessor
+from strata_adapters.dbt.handover import DbtPipeline
 from strata_adapters.dbt.linking import DbtGraph, DbtLinker
 from strata_adapters.dbt.scheduler import Scheduler
 from strata_adapters.dbt.settings import DbtSettings, load_settings
 from strata_adapters.errors import ProjectError
-from strata_adapters.execution.context import Context
 from strata_adapters.execution.results import Json, ModelResult, ModelStatus, Report
 from strata_adapters.execution.runner import Listener
 from strata_adapters.lineage import announced
@@ -78,12 +77,12 @@ class _Session:
     selected: list[str]
     has_run_hooks: bool
 
-    def observe(self, names: Sequence[str], *, writes: bool = False) -> Context:
-        return Context(self.warehouse, self.project.graph, self.policy, self.cache, names, writes=writes)
+    def observe(self, names: Sequence[str], *, writes: bool = False) -> DbtPipeline:
+        return DbtPipeline(self.warehouse, self.project, self.policy, self.cache, names, writes=writes)
 
     def plan(self) -> Report[ModelResult]:
-        with closing(self.observe(self.selected)) as context:
-            return inspection.plan(DbtAssessor(context, self.project))
+        with closing(self.observe(self.selected)) as pipeline:
+            return plan_models(pipeline)
 
 
 class DbtProject:
@@ -122,9 +121,9 @@ class DbtProject:
         with self._session(request, _BUILD if build else _RUN, writes=True) as session, ExitStack() as events:
             nodes, models = session.project.nodes, session.project.graph.models
             silent = {name for name, node in nodes.items() if node.kind == "test"}
-            latest: list[Context] = []
+            latest: list[DbtPipeline] = []
 
-            def observe(names: Sequence[str]) -> Context:
+            def observe(names: Sequence[str]) -> DbtPipeline:
                 latest[:] = [session.observe(names, writes=True)]
                 return latest[0]
 
@@ -161,20 +160,20 @@ class DbtProject:
         with self._session(request, _BUILD[:-1]) as session:
             graph = session.project.graph
             needed = graph.ancestors(session.selected)
-            with closing(session.observe([name for name in graph.models if name in needed])) as context:
-                return inspection.status(DbtAssessor(context, session.project), session.selected)
+            with closing(session.observe([name for name in graph.models if name in needed])) as pipeline:
+                return status_of_models(pipeline, session.selected)
 
     def verify(self, request: Request) -> Report[Verification]:
         from strata_adapters.commands.verify import verify
 
-        with self._session(request, _RUN) as session, closing(session.observe(session.selected)) as context:
-            return verify(context)
+        with self._session(request, _RUN) as session, closing(session.observe(session.selected)) as pipeline:
+            return verify(pipeline)
 
     def explain(self, model: str) -> Explanation:
         from strata_adapters.commands.explain import explain
 
-        with self._session(Request(), _BUILD[:-1]) as session, closing(session.observe(session.selected)) as context:
-            return explain(context, context.graph.model(model).name)
+        with self._session(Request(), _BUILD[:-1]) as session, closing(session.observe(session.selected)) as pipeline:
+            return explain(pipeline, pipeline.graph.model(model).name)
 
     def lineage(self, name: str, column: str | None, direction: str) -> Json:
         from strata_adapters.lineage.answer import answer

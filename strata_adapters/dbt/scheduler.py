@@ -6,21 +6,20 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 
-from strata_adapters.commands.status import active_parents, settled_by_parents
 from strata_adapters.dbt.bridge import Dbt, Outcome
-from strata_adapters.dbt.handover import DbtAssessor
+from strata_adapters.dbt.handover import DbtPipeline
 from strata_adapters.dbt.linking import DbtGraph
 from strata_adapters.errors import ModelError
 from strata_adapters.execution import runner
-from strata_adapters.execution.assessment import MODEL_ERRORS, Assessment
-from strata_adapters.execution.context import Context
+from strata_adapters.execution.job import Job
+from strata_adapters.execution.parents import active_parents, settled_by_parents
+from strata_adapters.execution.pipeline import MODEL_ERRORS, Pipeline
 from strata_adapters.execution.results import ModelResult, failure
-from strata_adapters.execution.steps import carry_out
 from strata_adapters.planning.judgement import Need
-from strata_adapters.planning.reasons import Action, Code, Reason, State
+from strata_adapters.planning.reasons import Action, Code, Reason
 from strata_adapters.project.graph import Model
 
-Wave = dict[str, Assessment | None]
+Wave = dict[str, Job | None]
 
 
 class Scheduler:
@@ -30,7 +29,7 @@ class Scheduler:
         self,
         project: DbtGraph,
         selected: Sequence[str],
-        observe: Callable[[Sequence[str]], Context],
+        observe: Callable[[Sequence[str]], DbtPipeline],
         dbt: Dbt,
         threads: int,
         listener: runner.Listener,
@@ -47,13 +46,12 @@ class Scheduler:
 
     def run(self) -> None:
         while pending := self._pending():
-            with closing(self._observe(pending)) as context:
-                assessor = DbtAssessor(context, self._project)
+            with closing(self._observe(pending)) as pipeline:
                 wave: Wave = {}
-                while self._build_own(context) | self._assess_handed(assessor, wave):
+                while self._build_own(pipeline) | self._assess_handed(pipeline, wave):
                     pass
                 if wave:
-                    self._hand_over(assessor, wave)
+                    self._hand_over(pipeline, wave)
 
     def _pending(self) -> list[str]:
         return [name for name in self._selected if name not in self.done]
@@ -62,73 +60,69 @@ class Scheduler:
         self.done[result.name] = result
         self._listener(result.name, result)
 
-    def _with_timing(self, assessor: DbtAssessor, model: Model, result: ModelResult) -> ModelResult:
+    def _with_timing(self, pipeline: DbtPipeline, model: Model, result: ModelResult) -> ModelResult:
         """The state in which a node of dbt's was left, as the runner gives it for Strata's own: alerts go by it."""
         if not result.ok or self._project.nodes[model.name].kind == "test":
             return result
-        facts, judgement = assessor.judge(model)
-        parents = {self.done[name].state for name in self._graph.parents(model.name) if name in self.done}
-        state = State.LATE if judgement.late else State.FRESH
-        state = State.STALE_OK if model.declared.staleness_ok else State.STALE if State.STALE in parents else state
+        facts, judgement = pipeline.judge(model)
         reasons = tuple(dict.fromkeys((*result.reasons, *judgement.late)))
-        timing = vars(assessor.timing(model, facts))
-        return replace(result, **timing, state=state, late=bool(judgement.late), reasons=reasons)
+        timing = vars(pipeline.timing(model, facts))
+        result = replace(result, **timing, late=bool(judgement.late), reasons=reasons)
+        return replace(result, state=runner.state_after(pipeline, result, self.done))
 
-    def _blocked(self, context: Context, model: Model) -> ModelResult | None:
+    def _blocked(self, pipeline: Pipeline, model: Model) -> ModelResult | None:
         tests = [n for n in self._waits[model.name] if n not in model.reads and n in self.done and not self.done[n].ok]
         reasons = tuple(Reason(Code.UPSTREAM_STALE, f"the test {name} did not pass") for name in tests)
-        return settled_by_parents(context, model, self.done) or (
+        return settled_by_parents(pipeline, model, self.done) or (
             ModelResult(model.name, Action.BLOCKED, reasons) if tests else None
         )
 
-    def _build_own(self, context: Context) -> bool:
+    def _build_own(self, pipeline: Pipeline) -> bool:
         """Run the models of Strata's that wait for nothing but each other. True if there were any."""
         ready: dict[str, None] = {}
         before = len(self.done)
         for model in (self._graph.models[name] for name in self._pending()):
             if not model.handed and all(name in self.done or name in ready for name in self._waits[model.name]):
-                if blocked := self._blocked(context, model):
+                if blocked := self._blocked(pipeline, model):
                     self._finish(blocked)
                 else:
                     ready[model.name] = None
         if ready:
-            report = runner.run(context, self._threads, self._listener, list(ready), self.done)
+            report = runner.run(pipeline, self._threads, self._listener, list(ready), self.done)
             self.done |= {result.name: result for result in report.models}
         return len(self.done) > before
 
-    def _assess_handed(self, assessor: DbtAssessor, wave: Wave) -> bool:
+    def _assess_handed(self, pipeline: DbtPipeline, wave: Wave) -> bool:
         """Settle the ready nodes of dbt's that are fresh, and put the others in the wave. True if any was settled."""
         before = len(self.done)
         for model in (self._graph.models[name] for name in self._pending() if name not in wave):
             if model.handed and all(name in self.done for name in self._waits[model.name]):
                 try:
-                    if result := self._blocked(assessor.context, model) or self._settle(assessor, model, wave):
-                        self._finish(self._with_timing(assessor, model, result))
+                    if result := self._blocked(pipeline, model) or self._settle(pipeline, model, wave):
+                        self._finish(self._with_timing(pipeline, model, result))
                 except MODEL_ERRORS as error:
                     self._finish(failure(model.name, error))
         return len(self.done) > before
 
-    def _settle(self, assessor: DbtAssessor, model: Model, wave: Wave) -> ModelResult | None:
-        facts, judgement = assessor.judge(model, active_parents(assessor.context, model, self.done))
+    def _settle(self, pipeline: DbtPipeline, model: Model, wave: Wave) -> ModelResult | None:
+        facts, judgement = pipeline.judge(model, active_parents(pipeline, model, self.done))
         if judgement.need is Need.NOTHING:
             return ModelResult(model.name, Action.SKIPPED)
-        assessment = assessor.assess(model, facts, judgement)
-        if assessment.step.action is Action.BUILT:
-            wave[model.name] = assessment
+        job = pipeline.plan(model, facts, judgement)
+        if job.plan.action is Action.BUILT:
+            wave[model.name] = job
             return None
-        table = assessor.context.tables[model.relation]
-        result = carry_out(assessment)
-        assessor.context.tables[model.relation] = table
+        result = pipeline.carry_out(job)
+        pipeline.inventory.note_table(model.relation, facts.table)
         return replace(result, reasons=(*result.reasons, *judgement.late), late=bool(judgement.late))
 
-    def _hand_over(self, assessor: DbtAssessor, wave: Wave) -> None:
-        restored = self._add_views(assessor, wave)
+    def _hand_over(self, pipeline: DbtPipeline, wave: Wave) -> None:
+        restored = self._add_views(pipeline, wave)
         for name in wave:
             self._listener(name, None)
         selectors = [self._project.nodes[name].selector for name in (*wave, *restored)]
-        outcomes = self._dbt.build(selectors, full_refresh=assessor.context.policy.full_refresh, threads=self._threads)
-        with closing(self._observe(list(wave))) as context:
-            after = DbtAssessor(context, self._project)
+        outcomes = self._dbt.build(selectors, full_refresh=pipeline.policy.full_refresh, threads=self._threads)
+        with closing(self._observe(list(wave))) as after:
             for name in (name for name in self._selected if name in wave):
                 outcome = outcomes.get(self._project.nodes[name].id, Outcome("error", "dbt did not run it", 0))
                 try:
@@ -136,13 +130,13 @@ class Scheduler:
                     self._finish(self._with_timing(after, model, self._result(after, model, wave[name], outcome)))
                 except MODEL_ERRORS as error:
                     self._finish(failure(name, error))
-            context.store.prune()
+            after.state.prune()
 
-    def _add_views(self, assessor: DbtAssessor, wave: Wave) -> list[str]:
+    def _add_views(self, pipeline: DbtPipeline, wave: Wave) -> list[str]:
         """dbt drops the views over what it replaces, so they go along. Returns those that are only to be restored."""
-        context, restored = assessor.context, []
-        below = [model for model in self._graph.models.values() if assessor.is_view(model) and model.name not in wave]
-        existing = context.warehouse.tables([model.relation for model in below]) if below else {}
+        restored: list[str] = []
+        below = [model for model in self._graph.models.values() if pipeline.is_view(model) and model.name not in wave]
+        existing = pipeline.warehouse.tables([model.relation for model in below]) if below else {}
         for model in below:
             if any(name in wave or name in restored for name in model.reads):
                 waits = self._waits.get(model.name)
@@ -152,13 +146,13 @@ class Scheduler:
                     restored.append(model.name)
         return restored
 
-    def _result(self, after: DbtAssessor, model: Model, before: Assessment | None, outcome: Outcome) -> ModelResult:
-        if blocked := outcome.status == "skipped" and self._blocked(after.context, model):
+    def _result(self, after: DbtPipeline, model: Model, before: Job | None, outcome: Outcome) -> ModelResult:
+        if blocked := outcome.status == "skipped" and self._blocked(after, model):
             return blocked
         along = (Reason(Code.UPSTREAM_STALE, "a view over what dbt replaced"),)
-        built_before = model.name in after.context.receipts
+        built_before = after.inventory.of(model).receipt is not None
         reasons = (
-            before.step.reasons if before else along if built_before else (Reason(Code.NEVER_BUILT, "no table yet"),)
+            before.plan.reasons if before else along if built_before else (Reason(Code.NEVER_BUILT, "no table yet"),)
         )
         if outcome.status not in ("success", "pass", "warn"):
             said = f"dbt says: {outcome.status}"

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 
-from strata_adapters.changes.fingerprints import Probe
-from strata_adapters.changes.inputs import WHOLE
+from strata_adapters.changes.inputs import Input
 from strata_adapters.errors import ModelError, WarehouseError
-from strata_adapters.execution.context import Context
-from strata_adapters.execution.contracts import require_column
 from strata_adapters.execution.results import CheckResult, ModelResult
 from strata_adapters.keys import bare_column
-from strata_adapters.planning.judgement import Facts
 from strata_adapters.planning.reasons import counted
+from strata_adapters.project.contracts import require_column
 from strata_adapters.project.graph import OWN_ROWS, Check, Model
-from strata_adapters.receipts import Receipt, digest
+from strata_adapters.receipts import Receipt
 from strata_adapters.redaction import redact
 from strata_adapters.tables import Column, find_column
+from strata_adapters.warehouse import Warehouse
 
 _SAMPLE_ROWS = 5
 _SAMPLE_COLUMNS = 12
@@ -29,14 +28,15 @@ class ChecksFailed(ModelError):
 
 
 class Checker:
-    """Make it outside any transaction, since opening an input may write."""
+    """`inputs` are the other tables that the checks read. Make it outside any transaction, since one may be loaded."""
 
-    def __init__(self, context: Context, model: Model) -> None:
-        self._context = context
-        self._dialect = context.dialect
+    def __init__(self, warehouse: Warehouse, model: Model, inputs: Mapping[str, Input], now: datetime) -> None:
+        self._warehouse = warehouse
+        self._dialect = warehouse.dialect
         self._model = model
-        self._inputs = {name: context.input(name, model) for name in model.check_reads}
-        self._tables = {name: each.table() for name, each in self._inputs.items()}
+        self._inputs = inputs
+        self._tables = {name: each.table() for name, each in inputs.items()}
+        self._now = now
 
     def check(
         self, columns: Sequence[Column], new: str, kept: str | None, *, all_rows: bool
@@ -62,7 +62,7 @@ class Checker:
         return self.check(receipt.columns, self._dialect.relation(self._model.relation), None, all_rows=True)
 
     def _result(self, check: Check, columns: Sequence[Column], new: str, whole: str) -> CheckResult:
-        warehouse, dialect, declared = self._context.warehouse, self._dialect, check.declared
+        warehouse, dialect, declared = self._warehouse, self._dialect, check.declared
         bad = f"(\n{self._bad_rows(check, columns, new, whole)}\n) AS strata_bad"
         try:
             count = int(warehouse.execute(f"SELECT COUNT(*) AS n FROM {bad}")[0][0])
@@ -86,7 +86,7 @@ class Checker:
         if declared.kind == "references":
             return self._orphans(check, columns, new, tables[0])
         if check.query is not None:
-            sql = self._context.fill(check.query, tables)
+            sql = check.query.fill(tables, dialect, self._now)
             return sql if declared.kind == "query" else f"SELECT * FROM {new} AS strata_q WHERE NOT (\n{sql}\n)"
         if declared.kind == "in":
             values = ", ".join(dialect.from_text(text.value, named[0].type) for text in declared.values)
@@ -94,7 +94,7 @@ class Checker:
         if declared.kind == "not_null":
             return f"SELECT * FROM {new} AS strata_q WHERE {' OR '.join(f'{name} IS NULL' for name in quoted)}"
         # Rows that agree on all partition keys are replaced together, so such a key cannot clash with one that stays.
-        within_partitions = {(bare_column(key) or "").lower() for key in self._model.keys} <= {
+        within_partitions = {(bare_column(key) or "").lower() for key in self._model.partition_by} <= {
             c.name.lower() for c in named
         }
         return (
@@ -134,23 +134,6 @@ class Checker:
         raise ModelError(
             "which column this check is about cannot be told", hint=hint, position=declared.label.position()
         )
-
-
-def check_inputs(context: Context, model: Model) -> str:
-    """A digest of the other tables that the model's checks read: of their versions, or else of their rows."""
-    found: dict[str, object] = {}
-    for name in model.check_reads:
-        rows = context.input(name, model)
-        scanned = None if rows.version else rows.scan(Probe(rows.columns, (), context.warehouse.hash_version), [WHOLE])
-        found[name] = list(scanned[WHOLE].fingerprints.values()) if scanned else rows.version
-    return digest(found)
-
-
-def is_unchecked(model: Model, facts: Facts) -> bool:
-    """Whether rows that are in the table have yet to pass the checks as they are now."""
-    old = facts.receipt
-    passed = old and (old.checks, old.check_inputs) == (model.checks_digest, facts.check_inputs)
-    return bool(model.checks) and not passed
 
 
 def with_checks(result: ModelResult, checks: Sequence[CheckResult]) -> ModelResult:

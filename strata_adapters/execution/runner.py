@@ -1,4 +1,4 @@
-"""`run`: takes each model, once its parents are done, from assessment to publish. Independent models go in parallel."""
+"""`run`: takes each model, once its parents are done, through the pipeline. Independent models go in parallel."""
 
 from __future__ import annotations
 
@@ -11,15 +11,14 @@ from functools import partial
 from graphlib import TopologicalSorter
 from typing import Any
 
-from strata_adapters.commands.status import active_parents, settled_by_parents
 from strata_adapters.errors import WarehouseError
-from strata_adapters.execution.assessment import MODEL_ERRORS, Assessor
 from strata_adapters.execution.checks import ChecksFailed
-from strata_adapters.execution.context import Context
+from strata_adapters.execution.parents import active_parents, settled_by_parents
+from strata_adapters.execution.pipeline import MODEL_ERRORS, Pipeline
 from strata_adapters.execution.results import ModelResult, Report, failure
-from strata_adapters.execution.steps import adopt, carry_out
 from strata_adapters.planning.judgement import Need
 from strata_adapters.planning.reasons import Action, Reason, State
+from strata_adapters.planning.states import BEHIND, state_of
 from strata_adapters.planning.timing import Timing
 from strata_adapters.project.graph import Model
 
@@ -28,19 +27,18 @@ Listener = Callable[[str, ModelResult | None], None]
 
 
 def run(
-    context: Context, threads: int, listener: Listener, names: Sequence[str], earlier: Mapping[str, ModelResult]
+    pipeline: Pipeline, threads: int, listener: Listener, names: Sequence[str], earlier: Mapping[str, ModelResult]
 ) -> Report[ModelResult]:
     """Run the models named. `earlier` has the results of parents that this command has already dealt with."""
-    assessor = Assessor(context)
     selected = set(names)
-    order = TopologicalSorter({name: selected & set(context.graph.prerequisites(name)) for name in names})
+    order = TopologicalSorter({name: selected & set(pipeline.graph.prerequisites(name)) for name in names})
     order.prepare()
     done = dict(earlier)
     ready: list[str] = []
     running: set[Future[ModelResult]] = set()
 
     def finish(result: ModelResult) -> None:
-        result = replace(result, state=_state_after(context, result, done))
+        result = replace(result, state=state_after(pipeline, result, done))
         done[result.name] = result
         order.done(result.name)
         listener(result.name, result)
@@ -49,19 +47,19 @@ def run(
         try:
             while order.is_active():
                 ready += order.get_ready()
-                upkeep = context.warehouse.upkeep()
+                upkeep = pipeline.warehouse.upkeep()
                 if upkeep and not running:
                     upkeep()
                     upkeep = None
                 while ready and len(running) < threads and not upkeep:
-                    model = context.graph.models[ready.pop(0)]
-                    if result := settled_by_parents(context, model, done):
+                    model = pipeline.graph.models[ready.pop(0)]
+                    if result := settled_by_parents(pipeline, model, done):
                         finish(result)
                         continue
                     listener(model.name, None)
-                    work = partial(_run_model, assessor, model, active_parents(context, model, done))
+                    work = partial(_run_model, pipeline, model, active_parents(pipeline, model, done))
                     # Handing an idle model to a thread costs more than finding that it is idle.
-                    if assessor.seems_idle(model):
+                    if pipeline.seems_idle(model):
                         finish(work())
                     else:
                         running.add(pool.submit(work))
@@ -71,55 +69,51 @@ def run(
         except BaseException:
             # A worker may be between statements, so keep interrupting until each has rolled back.
             while running:
-                context.warehouse.cancel()
+                pipeline.warehouse.cancel()
                 running = wait(running, timeout=0.05).not_done
             raise
     with suppress(WarehouseError):  # old revisions do no harm, and the next run tries again
-        context.store.prune()
+        pipeline.state.prune()
     return Report(tuple(done[name] for name in names))
 
 
-def _run_model(assessor: Assessor, model: Model, refreshed_parents: list[str]) -> ModelResult:
-    start, context = time.perf_counter(), assessor.context
+def _run_model(pipeline: Pipeline, model: Model, refreshed_parents: list[str]) -> ModelResult:
+    start = time.perf_counter()
     reasons: tuple[Reason, ...] = ()
     timing = Timing()
     try:
-        facts, judgement = assessor.judge(model, refreshed_parents)
-        timing, reasons = assessor.timing(model, facts), judgement.reasons
-        result = assessor.held_back(model, facts, judgement)
+        facts, judgement = pipeline.judge(model, refreshed_parents)
+        timing, reasons = pipeline.timing(model, facts), judgement.reasons
+        result = pipeline.held_back(model, facts, judgement)
         if result is None and judgement.need is not Need.NOTHING:
-            assessment = assessor.assess(model, facts, judgement)
-            reasons = assessment.step.reasons
-            result = carry_out(assessment)
+            job = pipeline.plan(model, facts, judgement)
+            reasons = job.plan.reasons
+            result = pipeline.carry_out(job)
         else:
-            adopt(context, model)
+            pipeline.adopt(model, facts)
         result = result or ModelResult(model.name, Action.SKIPPED)
         if result.action in (Action.SKIPPED, Action.VERIFIED) and not result.due_at:
-            context.warehouse.annotate(model.relation, context.about(model))
+            pipeline.warehouse.annotate(model.relation, pipeline.about(model))
         if result.action is not Action.SKIPPED:
-            facts, judgement = assessor.judge(model)
-            timing = assessor.timing(model, facts)
+            facts, judgement = pipeline.judge(model)
+            timing = pipeline.timing(model, facts)
         more: dict[str, Any] = {
             "reasons": (*result.reasons, *judgement.late),
             "rows": facts.receipt.rows if facts.receipt else None,
             "late": bool(judgement.late),
             "late_rows": facts.receipt.late_rows if facts.receipt else 0,
-            "notes": (*result.notes, *assessor.standing_notes(model)),
+            "notes": (*result.notes, *pipeline.standing_notes(model)),
         }
     except MODEL_ERRORS as error:
-        result = failure(model.name, assessor.explain_failure(model, error), reasons)
+        result = failure(model.name, pipeline.explain_failure(model, error), reasons)
         more = {"checks": error.results if isinstance(error, ChecksFailed) else ()}
     return replace(result, **vars(timing) | more | {"due_at": result.due_at, "seconds": time.perf_counter() - start})
 
 
-def _state_after(context: Context, result: ModelResult, done: Mapping[str, ModelResult]) -> State:
+def state_after(pipeline: Pipeline, result: ModelResult, done: Mapping[str, ModelResult]) -> State:
     """What `status` would say right after this run, as far as the run has seen."""
-    model, receipt = context.graph.models[result.name], context.receipts.get(result.name)
-    if receipt is None or model.relation not in context.tables:
-        return State.MISSING
-    if model.declared.staleness_ok:
-        return State.STALE_OK
-    parents = (done[name].state for name in context.graph.parents(model.name) if name in done)
-    if not result.ok or result.due_at or receipt.unsettled or {State.STALE, State.MISSING} & set(parents):
-        return State.STALE
-    return State.LATE if result.late else State.FRESH
+    model = pipeline.graph.models[result.name]
+    own = pipeline.inventory.of(model)
+    is_behind = any(done[name].state in BEHIND for name in pipeline.graph.parents(model.name) if name in done)
+    has_work = not result.ok or result.due_at or (own.receipt and own.receipt.unsettled) or is_behind
+    return state_of(model, own, has_work=bool(has_work), is_late=result.late)

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager, nullcontext
 
-from strata_adapters.execution.context import Context
+from strata_adapters.execution.pipeline import Pipeline
 from strata_adapters.execution.runner import Listener
 
 
@@ -14,7 +14,7 @@ def announced(
     listener: Listener | None,
     destination: str | os.PathLike[str] | None,
     project: str,
-    context: Callable[[], Context],
+    pipeline: Callable[[], Pipeline],
     silent: Collection[str] = (),
 ) -> AbstractContextManager[Listener]:
     """The listener, wrapped to send OpenLineage events if any are asked for. Only then is more imported."""
@@ -23,4 +23,4 @@ def announced(
         return nullcontext(listener)
     from strata_adapters.lineage.openlineage import announcing
 
-    return announcing(listener, destination, project, context, silent)
+    return announcing(listener, destination, project, pipeline, silent)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 
 from strata_adapters.errors import ModelError, WarehouseError
-from strata_adapters.execution.context import Context
+from strata_adapters.execution.pipeline import Pipeline
 from strata_adapters.lineage.graph import HIDDEN, Node
 from strata_adapters.lineage.tables import MISSING, Tables
 from strata_adapters.planning.policy import make_policy
@@ -97,16 +97,16 @@ class Declared:
 
     def _file_columns(self, source: Source, _: ColumnsOf) -> list[Traced]:
         try:
-            return [Traced(column.name) for column in self._files.input(source.name).columns]
+            return [Traced(column.name) for column in self._files.inputs.get(source.name).columns]
         except (ModelError, WarehouseError):  # the files may be yet to come
             return [Traced(ANY)]
 
     @cached_property
-    def _files(self) -> Context:
+    def _files(self) -> Pipeline:
         sources = {name: source for name, source in self._project.sources.items() if source.patterns}
         files, policy = (
             replace(self._project, models={}, sources=sources),
             make_policy(self._warehouse.settings.timezone, None),
         )
-        context = Context(self._warehouse, files, policy, Cache(None), (), writes=False)
-        return self._cleanup.enter_context(closing(context))
+        pipeline = Pipeline(self._warehouse, files, policy, Cache(None), (), writes=False)
+        return self._cleanup.enter_context(closing(pipeline))

@@ -12,7 +12,7 @@ from openlineage.client.generated.output_statistics_output_dataset import Output
 from openlineage.client.serde import Serde
 
 from strata_adapters.errors import without_rows
-from strata_adapters.execution.context import Context
+from strata_adapters.execution.pipeline import Pipeline
 from strata_adapters.execution.results import Json, ModelResult
 from strata_adapters.lineage.delivery import warn
 from strata_adapters.planning.reasons import Action
@@ -48,13 +48,13 @@ def run_event(kind: str, at: datetime, run: RunName, parent: RunName | None, dat
     return document | {side: redact_document(document[side]) for side in ("inputs", "outputs")}
 
 
-def output_facets(context: Context, model: Model, result: ModelResult, inputs: Mapping[str, dict[str, str]]) -> Json:
+def output_facets(pipeline: Pipeline, model: Model, result: ModelResult, inputs: Mapping[str, dict[str, str]]) -> Json:
     facets: Json = {}
-    if table := context.tables.get(model.relation):
+    if table := pipeline.inventory.table(model.relation):
         fields = [schema_dataset.SchemaDatasetFacetFields(c.name, str(c.type), fields=None) for c in table.columns]
         facets["schema"] = schema_dataset.SchemaDatasetFacet(fields, producer=_PRODUCER)
         try:
-            traced = fitted(context.trace(model), [column.name for column in table.columns])
+            traced = fitted(pipeline.trace(model), [column.name for column in table.columns])
             made_from = {each.name: _input_fields(each.sources, inputs) for each in traced}
             facets["columnLineage"] = column_lineage_dataset.ColumnLineageDatasetFacet(
                 made_from, dataset=None, producer=_PRODUCER

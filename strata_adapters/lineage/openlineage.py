@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from strata_adapters.errors import ProjectError
-from strata_adapters.execution.context import Context
+from strata_adapters.execution.pipeline import Pipeline
 from strata_adapters.execution.results import Json, ModelResult
 from strata_adapters.execution.runner import Listener
 from strata_adapters.lineage.datasets import Datasets
@@ -27,15 +27,15 @@ def announcing(
     listener: Listener,
     destination: str | os.PathLike[str] | None,
     project: str,
-    context: Callable[[], Context],
+    pipeline: Callable[[], Pipeline],
     silent: Collection[str] = (),
 ) -> Iterator[Listener]:
-    """`context` gives the run's latest. No event is sent for the `silent` models."""
+    """`pipeline` gives the run's latest. No event is sent for the `silent` models."""
     sender = _sender_for(destination)
     if sender is None:
         yield listener
         return
-    with closing(sender), closing(_Announcer(sender, project, context)) as announcer:
+    with closing(sender), closing(_Announcer(sender, project, pipeline)) as announcer:
 
         def listen(name: str, result: ModelResult | None) -> None:
             if name not in silent:
@@ -73,10 +73,10 @@ class _Run:
 
 
 class _Announcer:
-    def __init__(self, sender: EventSender, project: str, context: Callable[[], Context]) -> None:
+    def __init__(self, sender: EventSender, project: str, pipeline: Callable[[], Pipeline]) -> None:
         self.finished = False
         self._sender = sender
-        self._context = context
+        self._pipeline = pipeline
         self._namespace = os.environ.get("OPENLINEAGE_NAMESPACE") or "default"
         self._parent = _Run(project)
         self._running: dict[str, _Run] = {}
@@ -91,15 +91,15 @@ class _Announcer:
                 if (idle := self._running.pop(name, None)) and idle.announced:
                     self._end(idle, "COMPLETE", {})
             return
-        context = self._context()
-        model, datasets = context.graph.models[name], Datasets(context.warehouse, context.graph.folder)
-        inputs = {read: _dataset(context, datasets, read) for read in model.reads}
+        pipeline = self._pipeline()
+        model, datasets = pipeline.graph.models[name], Datasets(pipeline.warehouse, pipeline.graph.folder)
+        inputs = {read: _dataset(pipeline, datasets, read) for read in model.reads}
         named = {"inputs": list(inputs.values()), "outputs": [datasets.table(model.relation)]}
         run = self._running.get(name) or _Run(f"{self._parent.job}.{name}", named)
         if result and result.ok:
             from strata_adapters.lineage.events import output_facets
 
-            named = named | {"outputs": [named["outputs"][0] | output_facets(context, model, result, inputs)]}
+            named = named | {"outputs": [named["outputs"][0] | output_facets(pipeline, model, result, inputs)]}
         with self._lock:
             self._running[name] = run
             if result:
@@ -138,6 +138,6 @@ class _Announcer:
         self._sender.send(run_event(kind, at, own, None if run is self._parent else parent, datasets, error))
 
 
-def _dataset(context: Context, datasets: Datasets, name: str) -> dict[str, str]:
-    model = context.graph.models.get(name)
-    return datasets.table(model.relation) if model else datasets.source(context.graph.sources[name])
+def _dataset(pipeline: Pipeline, datasets: Datasets, name: str) -> dict[str, str]:
+    model = pipeline.graph.models.get(name)
+    return datasets.table(model.relation) if model else datasets.source(pipeline.graph.sources[name])

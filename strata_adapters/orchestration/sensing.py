@@ -6,11 +6,11 @@ import asyncio
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from strata_adapters.commands import status as inspection
 from strata_adapters.commands.query.freshness import selector_for
+from strata_adapters.commands.status import plan_models, status_of_models
 from strata_adapters.errors import ConnectionFailed, ProjectError
-from strata_adapters.execution.assessment import Assessor
-from strata_adapters.execution.context import Context
+from strata_adapters.execution.materializations import materialization_of
+from strata_adapters.execution.pipeline import Pipeline
 from strata_adapters.execution.results import Json
 from strata_adapters.orchestration.work import Log, TaskProject
 from strata_adapters.partitioning import Partition, SliceSet, in_order
@@ -37,9 +37,9 @@ class Condition:
         project = TaskProject(self.project, self.target)
         asked = project._policy(None, None, self.partition)
         try:
-            with project._context(selector_for(self.model), project._policy(None), with_ancestors=True) as context:
-                model = context.graph.model(self.model)
-                event, how = _readiness(context, model, asked) if self.partition else _expiry(context, model)
+            with project._pipeline(selector_for(self.model), project._policy(None), with_ancestors=True) as pipeline:
+                model = pipeline.graph.model(self.model)
+                event, how = _readiness(pipeline, model, asked) if self.partition else _expiry(pipeline, model)
         except ConnectionFailed as error:  # a run has the lock, or the warehouse is down for now
             event, how = None, error.message
         return event, printable(how)
@@ -56,14 +56,13 @@ class Condition:
             await asyncio.sleep(poll_seconds)
 
 
-def _expiry(context: Context, model: Model) -> tuple[Json | None, str]:
+def _expiry(pipeline: Pipeline, model: Model) -> tuple[Json | None, str]:
     """Only when a run would act on it: a late or a held model would fire again at once, for ever."""
     if model.declared.staleness_ok or not (model.freshness.thresholds or model.declared.due_by):
         hint = "Give it `freshness` or `due_by`, and no `staleness_ok`; or wait for a partition of it."
         raise ProjectError(f"the model {model.name} never expires", hint=hint, position=model.declared.name.position())
-    assessor = Assessor(context)
-    facts, judgement = assessor.judge(model)
-    timing = assessor.timing(model, facts)
+    facts, judgement = pipeline.judge(model)
+    timing = pipeline.timing(model, facts)
     due = timing.expired and judgement.need >= Need.RECHECK and not judgement.held_until
     if not due and not judgement.has(Code.NEVER_BUILT):
         return None, f"{model.name} is not due for a refresh"
@@ -72,36 +71,36 @@ def _expiry(context: Context, model: Model) -> tuple[Json | None, str]:
     return {"model": model.name, "event": "expired", "detail": why, **ages}, f"{model.name} has expired: {why}"
 
 
-def _readiness(context: Context, model: Model, asked: Policy) -> tuple[Json | None, str]:
+def _readiness(pipeline: Pipeline, model: Model, asked: Policy) -> tuple[Json | None, str]:
     check_backfill([model], asked)
-    receipt = context.receipts.get(model.name)
-    ledger = context.ledger(model) if receipt and model.relation in context.tables else None
-    if receipt is None or ledger is None or len(receipt.key_types) != len(model.keys):
+    receipt = pipeline.inventory.of(model).receipt
+    ledger = pipeline.inventory.ledger(model) if receipt and pipeline.inventory.table(model.relation) else None
+    if receipt is None or ledger is None or len(receipt.key_types) != len(model.partition_by):
         return None, f"{model.name} has not been built"
     slices = backfill_slices(model, receipt.key_types, ledger.partitions, asked)
     if not slices or not all(map(SliceSet(ledger.partitions).overlaps, slices)):
         return None, f"{model.name} does not have the partition yet"
     found = list(filter(SliceSet(slices).overlaps, ledger.partitions))
-    if any(map(SliceSet(ledger.unsettled).overlaps, slices)) or not _are_current(context, model, found):
+    if any(map(SliceSet(ledger.unsettled).overlaps, slices)) or not _are_current(pipeline, model, found):
         return None, f"the partition of {model.name} is stale"
     rows = sum(ledger.partitions[each].rows for each in found)
     event = {"model": model.name, "event": "ready", "partitions": in_order(found, receipt.key_types), "rows": rows}
     return event, f"the partition of {model.name} is ready"
 
 
-def _are_current(context: Context, model: Model, partitions: Collection[Partition]) -> bool:
+def _are_current(pipeline: Pipeline, model: Model, partitions: Collection[Partition]) -> bool:
     """New rows for today do not hold yesterday back, where a plan shows that it would leave yesterday alone."""
-    assessor = Assessor(context)
-    status = inspection.status(assessor, [model.name])[model.name]
+    status = status_of_models(pipeline, [model.name])[model.name]
     if status.state is not State.STALE:
         return status.state is not State.MISSING and not status.error
-    if status.error or model.declared.merge or any(each.code is not Code.INPUT_CHANGED for each in status.reasons):
+    receipt, accumulates = pipeline.inventory.of(model).receipt, materialization_of(model)[1].accumulates
+    if status.error or accumulates or any(each.code is not Code.INPUT_CHANGED for each in status.reasons):
         return False
-    planned = inspection.plan(assessor)[model.name]
-    if planned.action is not Action.REFRESHED or not planned.partitions:
+    planned = plan_models(pipeline)[model.name]
+    if planned.action is not Action.REFRESHED or not planned.partitions or receipt is None:
         return False
     return not any(
         all(theirs in (ours, "*") for ours, theirs in zip(wanted, changed, strict=True))
-        for wanted in in_order(partitions, context.receipts[model.name].key_types)
+        for wanted in in_order(partitions, receipt.key_types)
         for changed in planned.partitions
     )

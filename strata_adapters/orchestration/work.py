@@ -17,7 +17,7 @@ from strata_adapters.commands.configured import Names, PathLike, listed
 from strata_adapters.commands.query.freshness import selector_for
 from strata_adapters.errors import Locked, without_rows
 from strata_adapters.execution.checks import with_checks
-from strata_adapters.execution.context import Context
+from strata_adapters.execution.pipeline import Pipeline
 from strata_adapters.execution.results import Json, ModelResult
 from strata_adapters.planning.policy import Policy
 from strata_adapters.project.graph import Graph
@@ -40,7 +40,7 @@ class TaskProject(Project):
         self._log = log
 
     @contextmanager
-    def _context(self, select: Names, policy: Policy, **options: Any) -> Iterator[Context]:
+    def _pipeline(self, select: Names, policy: Policy, **options: Any) -> Iterator[Pipeline]:
         on_duckdb = self._connect(read_only=True).dialect.name == "duckdb" and not self.is_lake
         pause, reminded = 0.1, None
         with _duckdb_turn if on_duckdb else nullcontext(), ExitStack() as stack:
@@ -48,7 +48,7 @@ class TaskProject(Project):
                 try:
                     # The wait must not count towards the age of what is built.
                     current = replace(policy, now=datetime.now(UTC))
-                    context = stack.enter_context(super()._context(select, current, **options))
+                    pipeline = stack.enter_context(super()._pipeline(select, current, **options))
                     break
                 except Locked as error:
                     if self._log is None:
@@ -58,7 +58,7 @@ class TaskProject(Project):
                         self._log(printable(f"waiting: {error.message}"))
                 time.sleep(random.uniform(pause / 2, pause))
                 pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
-            yield context
+            yield pipeline
 
     def _also_needed(self, graph: Graph, selected: Sequence[str]) -> set[str]:
         """The tasks were laid out without a connection, so none waits for a model that it reads through a view."""

@@ -1,4 +1,4 @@
-"""The second half of planning: from a judgement and the differences found in the inputs, to one step."""
+"""The second half of planning: from a judgement and the differences found in the inputs, to one plan."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ from dataclasses import dataclass, field, replace
 from strata_adapters.errors import ModelError
 from strata_adapters.partitioning import Partition, Slice, SliceSet, everything, is_everything
 from strata_adapters.planning.backfill import backfill_slices
-from strata_adapters.planning.freezing import Frost, find_frost
-from strata_adapters.planning.judgement import CHECKS_CHANGED, Facts, Judgement, Need, changed_aspects
+from strata_adapters.planning.facts import Facts
+from strata_adapters.planning.freezing import FrozenPartitions, frozen_partitions
+from strata_adapters.planning.judgement import CHECKS_CHANGED, Judgement, Need, changed_aspects
 from strata_adapters.planning.policy import Policy
 from strata_adapters.planning.reasons import Action, Code, Reason, counted
 from strata_adapters.project.graph import Model
@@ -44,12 +45,12 @@ class Differences:
 
 
 @dataclass(frozen=True)
-class Step:
+class Plan:
     """What to do for one model.
 
     `slices` are what is rebuilt or, when `merges`, merged; None is the whole. `left` stays to be done afterwards.
-    Of a step that `is_batch`, `later` are the next batches, and `doubtful` must be looked at again by the next run.
-    A step that `takes_frozen` builds old partitions too, and what it leaves undone must not freeze meanwhile.
+    Of a plan that `is_batch`, `later` are the next batches, and `doubtful` must be looked at again by the next run.
+    A plan that `takes_frozen` builds old partitions too, and what it leaves undone must not freeze meanwhile.
     """
 
     action: Action
@@ -58,7 +59,7 @@ class Step:
     slices: frozenset[Slice] | None = None
     left: frozenset[Slice] = frozenset()
     merges: bool = False
-    frost: Frost | None = None
+    frozen: FrozenPartitions | None = None
     takes_frozen: bool = False
     refusal: ModelError | None = None
     is_batch: bool = False
@@ -66,38 +67,38 @@ class Step:
     doubtful: frozenset[Slice] = frozenset()
 
 
-def decide(model: Model, facts: Facts, judgement: Judgement, found: Differences, policy: Policy) -> Step:
+def decide(model: Model, facts: Facts, judgement: Judgement, found: Differences, policy: Policy) -> Plan:
     if judgement.refusal:
-        return Step(Action.FAILED, judgement.reasons, refusal=judgement.refusal)
-    frost = find_frost(model, found.key_types, policy, facts.history) if found.key_types else None
+        return Plan(Action.FAILED, judgement.reasons, refusal=judgement.refusal)
+    frozen = frozen_partitions(model, found.key_types, policy, facts.history) if found.key_types else None
     # A table with no rows has nothing to keep, so it gets its old partitions too.
-    frost = frost.but_for(found.owed, found.partitions) if frost and facts.history else None
+    frozen = frozen.but_for(found.owed, found.partitions) if frozen and facts.history else None
     starts = not facts.history or (policy.full_refresh and policy.allow_removal)
     takes_frozen = model.declared.frozen_after is not None and (starts or bool(found.owed))
-    reasons, due, notes = _due(model, facts, judgement, found, frost, policy)
-    merges = bool(model.declared.merge) and judgement.need < Need.START_OVER
-    step = Step(Action.BUILT, reasons, notes, merges=merges, frost=frost, takes_frozen=takes_frozen)
+    reasons, due, notes = _due(model, facts, judgement, found, frozen, policy)
+    merges = facts.traits.accumulates and judgement.need < Need.START_OVER
+    plan = Plan(Action.BUILT, reasons, notes, merges=merges, frozen=frozen, takes_frozen=takes_frozen)
     if policy.backfill:
-        return _backfill(model, facts, judgement, found, step, due, policy)
+        return _backfill(model, facts, judgement, found, plan, due, policy)
     if not due:
-        return replace(step, action=Action.VERIFIED if reasons else Action.SKIPPED)
+        return replace(plan, action=Action.VERIFIED if reasons else Action.SKIPPED)
     if merges:
-        return replace(step, action=Action.REFRESHED)
+        return replace(plan, action=Action.REFRESHED)
     if is_everything(due):
-        called_for = not model.keys or any(
+        called_for = not model.partition_by or any(
             each.code in _CALL_FOR_A_BUILD and each != CHECKS_CHANGED for each in reasons
         )
         if policy.strict and not called_for:
             causes = [note for note in notes if "whole model" in note] or [each.detail for each in reasons]
-            return replace(step, action=Action.FAILED, refusal=strict_refusal(model, "; ".join(causes)))
-        return step
+            return replace(plan, action=Action.FAILED, refusal=strict_refusal(model, "; ".join(causes)))
+        return plan
     if policy.strict or model.declared.batch_size:
-        return replace(step, action=Action.REFRESHED, slices=due)
+        return replace(plan, action=Action.REFRESHED, slices=due)
     wanted = SliceSet(due)
     touched = max(len(due), sum(map(wanted.overlaps, found.partitions)))
     if touched > FEW and touched > len({*found.partitions, *due}) / 2:
-        return replace(step, notes=(*notes, f"rebuilt whole, since most partitions changed ({touched:,})"))
-    return replace(step, action=Action.REFRESHED, slices=due)
+        return replace(plan, notes=(*notes, f"rebuilt whole, since most partitions changed ({touched:,})"))
+    return replace(plan, action=Action.REFRESHED, slices=due)
 
 
 def strict_refusal(model: Model, cause: str) -> ModelError:
@@ -108,23 +109,23 @@ def strict_refusal(model: Model, cause: str) -> ModelError:
     )
 
 
-def removal_refusal(model: Model, before: Collection[Partition], removed: int, policy: Policy) -> ModelError | None:
-    """A source that was emptied by mistake must not erase history."""
-    if policy.allow_removal or removed <= FEW or removed <= len(before) / 2:
-        return None
-    return ModelError(
-        f"this refresh would remove {removed:,} of the table's {len(before):,} partitions, so nothing was changed",
-        hint="If the source keeps only recent data, add `frozen_after 30d` to the model. "
-        "If the removal is meant, run with --allow-removal.",
-        position=model.declared.name.position(),
-    )
+def instead_of_partial(model: Model, plan: Plan, cause: str, policy: Policy) -> Plan:
+    """What to do when the staged partitions turn out not to fit the table."""
+    refusal = backfill_refusal(model) if policy.backfill else strict_refusal(model, cause) if policy.strict else None
+    notes = (*plan.notes, f"rebuilt whole, since {cause}")
+    return Plan(Action.BUILT, plan.reasons, notes, merges=plan.merges, frozen=plan.frozen, refusal=refusal)
 
 
 def _due(
-    model: Model, facts: Facts, judgement: Judgement, found: Differences, frost: Frost | None, policy: Policy
+    model: Model,
+    facts: Facts,
+    judgement: Judgement,
+    found: Differences,
+    frozen: FrozenPartitions | None,
+    policy: Policy,
 ) -> tuple[tuple[Reason, ...], frozenset[Slice], tuple[str, ...]]:
     """All the reasons, the slices that differ from the SQL and may be touched, and remarks on those."""
-    whole = everything(len(model.keys))
+    whole = everything(len(model.partition_by))
     reasons, notes = list(judgement.reasons), []
     due = set(whole if judgement.need >= Need.EVALUATE else ())
     causes = [
@@ -135,17 +136,17 @@ def _due(
         (Code.INPUT_CHANGED, "an earlier run left changes to be made", found.unsettled),
         (Code.TARGET_CHANGED, f"they differ in {counted(len(found.edited), 'partition')}", found.edited),
     ]
-    if frost and facts.receipt and frost.thawed_since(facts.receipt.frozen_before):
+    if frozen and facts.receipt and frozen.thawed_since(facts.receipt.frozen_before):
         causes.append((Code.INPUT_CHANGED, "the clock went back, so frozen partitions thawed", whole))
-    frozen: set[Slice] = set()
+    untouched: set[Slice] = set()
     for code, detail, slices in causes:
-        live = {part for part in slices if not (frost and frost.holds(part))}
-        frozen |= slices - live
+        live = {part for part in slices if not (frozen and frozen.holds(part))}
+        untouched |= slices - live
         due |= live
         reasons += [Reason(code, detail)] if live else []
-    if frozen:
-        notes.append(f"{counted(len(frozen), 'frozen partition')} changed upstream, and stayed as before")
-    if model.keys and not model.declared.merge and judgement.need < Need.EVALUATE:
+    if untouched:
+        notes.append(f"{counted(len(untouched), 'frozen partition')} changed upstream, and stayed as before")
+    if model.partition_by and not facts.traits.accumulates and judgement.need < Need.EVALUATE:
         broadcast = {name: change.why_broadcast for name, change in found.changes.items() if change.why_broadcast}
         notes += [f"a change in {name} rebuilds the whole model: {why}" for name, why in broadcast.items()]
     if due and facts.receipt and facts.receipt.volatile:
@@ -158,18 +159,18 @@ def _backfill(
     facts: Facts,
     judgement: Judgement,
     found: Differences,
-    step: Step,
+    plan: Plan,
     due: frozenset[Slice],
     policy: Policy,
-) -> Step:
+) -> Plan:
     """Rebuild the slices asked for, whether or not they changed, and leave all else that is due."""
     respecified = facts.table and facts.receipt and "partition_by" in changed_aspects(model, facts.receipt)
     broken = judgement.has(Code.TARGET_CHANGED) and judgement.need is not Need.RECHECK
-    unfit = broken or (model.declared.merge and not step.merges)
+    unfit = broken or (facts.traits.accumulates and not plan.merges)
     if respecified or unfit or not all(key_type.is_exact for key_type in found.key_types):
-        return Step(Action.FAILED, step.reasons, refusal=backfill_refusal(model))
+        return Plan(Action.FAILED, plan.reasons, refusal=backfill_refusal(model))
     asked = backfill_slices(model, found.key_types, [*found.partitions, *found.offered], policy)
-    slices = frozenset(part for part in asked if not (step.frost and step.frost.holds(part)))
+    slices = frozenset(part for part in asked if not (plan.frozen and plan.frozen.holds(part)))
     notes: tuple[str, ...] = (
         ("frozen partitions were kept; add --allow-removal to rebuild them too",) if slices != asked else ()
     )
@@ -177,9 +178,9 @@ def _backfill(
     left = frozenset(part for part in due if not settled.covers(part))
     notes += ("other partitions are still stale; a run without --partition settles them",) if left else ()
     if not slices:
-        return Step(Action.SKIPPED, step.reasons, notes or ("no partition lies in that range",), left=left)
-    reasons = (*step.reasons, Reason(Code.FORCED, "--partition"))
-    return replace(step, action=Action.REFRESHED, reasons=reasons, notes=notes, slices=slices, left=left)
+        return Plan(Action.SKIPPED, plan.reasons, notes or ("no partition lies in that range",), left=left)
+    reasons = (*plan.reasons, Reason(Code.FORCED, "--partition"))
+    return replace(plan, action=Action.REFRESHED, reasons=reasons, notes=notes, slices=slices, left=left)
 
 
 def backfill_refusal(model: Model) -> ModelError:

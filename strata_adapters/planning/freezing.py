@@ -15,7 +15,7 @@ from strata_adapters.tables import TEMPORAL, DataType, Kind
 
 
 @dataclass(frozen=True)
-class Frost:
+class FrozenPartitions:
     """Partitions whose key at `position` is before `edge` are frozen. NULL never is.
 
     While a build that takes the old partitions too is unfinished, `only` those that it has done are frozen.
@@ -47,19 +47,21 @@ class Frost:
             return False
         return self.at(earlier).edge_text != self.edge_text
 
-    def at(self, edge: datetime) -> Frost:
+    def at(self, edge: datetime) -> FrozenPartitions:
         return replace(self, edge=edge.astimezone(self.edge.tzinfo))
 
-    def but_for(self, owed: Collection[Slice], partitions: Collection[Partition]) -> Frost:
+    def but_for(self, owed: Collection[Slice], partitions: Collection[Partition]) -> FrozenPartitions:
         return replace(self, only=frozenset(p for p in partitions if self.holds(p) and p not in owed)) if owed else self
 
 
-def find_frost(model: Model, key_types: Sequence[DataType], policy: Policy, receipt: Receipt | None) -> Frost | None:
+def frozen_partitions(
+    model: Model, key_types: Sequence[DataType], policy: Policy, receipt: Receipt | None
+) -> FrozenPartitions | None:
     span = model.declared.frozen_after
     if span is None or (policy.allow_removal and (policy.full_refresh or policy.backfill)):
         return None
-    if frost := frost_at(max([policy.now - span, *_kept(receipt, policy)]), key_types, policy):
-        return frost
+    if frozen := frozen_before(max([policy.now - span, *_kept(receipt, policy)]), key_types, policy):
+        return frozen
     raise ModelError(
         "frozen_after needs a partition key that is a date or a timestamp",
         hint="Write the key as a date, such as to_date(ds) or make_date(year, month, day).",
@@ -67,9 +69,9 @@ def find_frost(model: Model, key_types: Sequence[DataType], policy: Policy, rece
     )
 
 
-def frost_at(edge: datetime, key_types: Sequence[DataType], policy: Policy) -> Frost | None:
-    temporal = (Frost(at, each, edge.astimezone(policy.zone)) for at, each in enumerate(key_types))
-    return next((frost for frost in temporal if frost.type.kind in TEMPORAL), None)
+def frozen_before(edge: datetime, key_types: Sequence[DataType], policy: Policy) -> FrozenPartitions | None:
+    temporal = (FrozenPartitions(at, each, edge.astimezone(policy.zone)) for at, each in enumerate(key_types))
+    return next((frozen for frozen in temporal if frozen.type.kind in TEMPORAL), None)
 
 
 def kept_before(model: Model, receipt: Receipt | None, policy: Policy) -> datetime | None:

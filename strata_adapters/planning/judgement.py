@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import IntEnum
 
 from strata_adapters.errors import ModelError
-from strata_adapters.planning.expiry import Age, exceeded
+from strata_adapters.planning.expiry import exceeded
+from strata_adapters.planning.facts import Facts
 from strata_adapters.planning.policy import Policy
-from strata_adapters.planning.reasons import Code, Reason, counted
+from strata_adapters.planning.reasons import Code, Reason
 from strata_adapters.planning.timing import held_until, missed_deadline
 from strata_adapters.project.graph import Model
 from strata_adapters.receipts import Receipt
-from strata_adapters.tables import TableInfo, same_columns
 
 _ASPECTS = {
     "sql": "the SQL",
@@ -28,54 +27,6 @@ _ASPECTS = {
     "frozen_after": "frozen_after",
 }
 CHECKS_CHANGED = Reason(Code.DEFINITION_CHANGED, "the checks changed")
-_EDITED = "its rows are not provably those that Strata left"
-
-
-@dataclass(frozen=True)
-class Facts:
-    """What is known of a model without scanning its inputs.
-
-    `expired_sources` gives a sentence for each expired source upstream, and `stale_parents` names the models that it
-    reads and that were or are to be refreshed. `content` is the table's, as in a receipt, if it was measured.
-    """
-
-    receipt: Receipt | None
-    table: TableInfo | None
-    rows: int | None = None
-    content: str | None = None
-    #: Why a receipt under the model's name does not count as its own.
-    disowned: str | None = None
-    #: A digest of the other tables that its checks read.
-    check_inputs: str | None = None
-    age: Age | None = None
-    stale_parents: tuple[str, ...] = ()
-    expired_sources: Mapping[str, str] = field(default_factory=dict)
-
-    @property
-    def history(self) -> Receipt | None:
-        """The receipt, if the table has rows from a publish that ended."""
-        return self.receipt if self.receipt and self.receipt.version and self.rows else None
-
-    @property
-    def target_change(self) -> str | None:
-        """How the table differs from what its receipt describes, if it does."""
-        receipt, table = self.receipt, self.table
-        if receipt is None or table is None:
-            return None
-        if receipt.intent:
-            return "the last publish was cut off"
-        if table.is_view != receipt.is_view or table.identity != receipt.identity:
-            return "the table was replaced by someone else"
-        if not same_columns(table.columns, receipt.columns):
-            return "the table's columns were changed by someone else"
-        if self.rows is not None and self.rows != receipt.rows:
-            return f"the table has {counted(self.rows, 'row')}, and Strata left {receipt.rows:,}"
-        return _EDITED if self.content and receipt.content and self.content != receipt.content else None
-
-    @property
-    def is_edited(self) -> bool:
-        """Whether only values in its rows differ."""
-        return self.target_change == _EDITED
 
 
 class Need(IntEnum):
@@ -122,30 +73,30 @@ def judge(model: Model, facts: Facts, policy: Policy) -> Judgement:
     redefined = _redefined(model, receipt)
     broken = (Reason(Code.TARGET_CHANGED, facts.target_change),) if facts.target_change else ()
     if redefined or forced:
-        holds_history = "merge" in receipt.definition and receipt.version and not forced
+        holds_history = receipt.accumulated and receipt.version and not forced
         refusal = history_refusal(model, redefined[0].detail) if holds_history else None
         return Judgement(Need.START_OVER, (*redefined, *broken, *forced), refusal=refusal)
     reworded = _reworded(model, receipt)
     lags = model.declared.staleness_ok or model.declared.frozen_after is not None
-    mendable = facts.is_edited and not lags and not reworded and _renewal(model, receipt) is Need.RECHECK
+    mendable = facts.is_edited and not lags and not reworded and _renewal(model, facts, receipt) is Need.RECHECK
     if (broken and not mendable) or reworded:
-        merges_on = model.declared.merge and receipt.version and (facts.rows or receipt.intent or not broken)
+        merges_on = facts.traits.accumulates and receipt.version and (facts.rows or receipt.intent or not broken)
         return Judgement(Need.EVALUATE if merges_on else Need.START_OVER, (*reworded, *broken))
 
     need, reasons, late = _aged(model, receipt, facts, policy)
     if need is Need.COMPARE and (missed := missed_deadline(model, receipt, policy)):
-        need, reasons = _renewal(model, receipt), (Reason(Code.EXPIRED, missed),)
+        need, reasons = _renewal(model, facts, receipt), (Reason(Code.EXPIRED, missed),)
     if model.declared.staleness_ok and not policy.backfill:
         return Judgement(Need.NOTHING)
     newly_volatile = None if receipt.volatile or model.handed else model.query.volatile
     if newly_volatile or (receipt.volatile and not policy.thresholds_of(model)):
         need, reasons = Need.EVALUATE, (*reasons, Reason(Code.VOLATILE, str(newly_volatile or receipt.volatile)))
-    elif date_moved(model, receipt, policy) and _renewal(model, receipt) is Need.EVALUATE:
+    elif date_moved(model, receipt, policy) and _renewal(model, facts, receipt) is Need.EVALUATE:
         moved = f"current_date: was {receipt.today}, is {policy.today}"
         need, reasons = Need.EVALUATE, (*reasons, Reason(Code.INPUT_CHANGED, moved))
     if model.checks and model.checks_digest != receipt.checks:
         reasons += (CHECKS_CHANGED,)
-    elif model.check_reads and facts.check_inputs != receipt.check_inputs:
+    elif is_unchecked(model, facts):
         names = ", ".join(dict.fromkeys(model.check_reads))
         reasons += (Reason(Code.INPUT_CHANGED, f"{names}: read by its checks, and changed since they ran"),)
     held = None if broken else held_until(model, receipt, policy)
@@ -154,6 +105,14 @@ def judge(model: Model, facts: Facts, policy: Policy) -> Judgement:
 
 def date_moved(model: Model, receipt: Receipt, policy: Policy) -> bool:
     return model.query.reads_today and receipt.today != policy.today
+
+
+def is_unchecked(model: Model, facts: Facts) -> bool:
+    """Whether rows that are in the table have yet to pass the checks as they are now."""
+    old = facts.receipt
+    return bool(model.checks) and not (
+        old and (old.checks, old.check_inputs) == (model.checks_digest, facts.check_inputs)
+    )
 
 
 def history_refusal(model: Model, change: str) -> ModelError:
@@ -216,9 +175,9 @@ def _aged(
     ):
         origins = list(behind.values()) or [f"{', '.join(model.reads) or 'its SQL'} brought nothing newer"]
         return Need.COMPARE, (), (Reason(Code.EXPIRED, f"{expired}; {'; '.join(origins)}"),)
-    return _renewal(model, receipt), (Reason(Code.EXPIRED, expired),), late
+    return _renewal(model, facts, receipt), (Reason(Code.EXPIRED, expired),), late
 
 
-def _renewal(model: Model, receipt: Receipt) -> Need:
-    provable = model.keys and not receipt.volatile and not model.declared.merge
+def _renewal(model: Model, facts: Facts, receipt: Receipt) -> Need:
+    provable = model.partition_by and not receipt.volatile and not facts.traits.accumulates
     return Need.RECHECK if provable else Need.EVALUATE

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from strata_adapters.planning.judgement import Facts
+from strata_adapters.planning.facts import TableFacts
 from strata_adapters.receipts import Receipt
 from strata_adapters.tables import same_columns
 
@@ -14,7 +14,7 @@ def of_another_project(receipt: Receipt, project: str) -> str | None:
     return f'the project "{receipt.project}" built it (if this is that project, give it that `name` in strata.toml)'
 
 
-def of_another_table(facts: Facts) -> str | None:
+def of_another_table(facts: TableFacts) -> str | None:
     """A copy that has the very rows that Strata left, as after a restore, is as good as the table itself."""
     receipt, table = facts.receipt, facts.table
     if receipt is None or table is None or receipt.intent:

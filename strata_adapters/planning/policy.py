@@ -33,8 +33,12 @@ class Policy:
     present: datetime = field(default_factory=lambda: datetime.now(UTC), compare=False)
 
     @property
+    def local_now(self) -> datetime:
+        return self.now.astimezone(self.zone)
+
+    @property
     def today(self) -> date:
-        return self.now.astimezone(self.zone).date()
+        return self.local_now.date()
 
     def thresholds_of(self, model: Model) -> tuple[Threshold, ...]:
         return model.freshness.thresholds if self.thresholds is None else self.thresholds

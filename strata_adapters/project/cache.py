@@ -9,15 +9,18 @@ from contextlib import suppress
 from hashlib import sha256
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 from strata_adapters.receipts import digest
 
 _FOLDER = ".strata"
+T = TypeVar("T")
 
 
 class Cache:
-    """Values are JSON. With no folder, nothing is kept between processes."""
+    """Values are what msgspec can store. With no folder, nothing is kept between processes."""
 
     def __init__(self, folder: Path | None) -> None:
         self._file = folder / _FOLDER / "cache.json" if folder else None
@@ -25,23 +28,20 @@ class Cache:
         self._used: dict[str, Any] = {}
         self._grew = False
 
-    def get(self, key: object, compute: Callable[[], Any], *, secret: bool = False) -> Any:
+    def get(self, key: object, kind: type[T], compute: Callable[[], T], *, secret: bool = False) -> T:
         """The value for `key`, computed if it is not known. A secret one is never kept."""
         if secret:
             return compute()
-        name = digest(key)
-        if name not in self._stored:
-            self._stored[name], self._grew = compute(), True
-        self._used[name] = self._stored[name]
-        return self._stored[name]
+        if (value := self.peek(key, kind)) is None:
+            self.put(key, value := compute())
+        return value
 
-    def peek(self, key: object) -> Any:
-        """What `put` left under the key, or None."""
+    def peek(self, key: object, kind: type[T]) -> T | None:
         name = digest(key)
-        return self._used.setdefault(name, self._stored[name]) if name in self._stored else None
+        return msgspec.convert(self._used.setdefault(name, self._stored[name]), kind) if name in self._stored else None
 
-    def put(self, key: object, value: Any) -> None:
-        self._stored[digest(key)] = self._used[digest(key)] = value
+    def put(self, key: object, value: object) -> None:
+        self._stored[digest(key)] = self._used[digest(key)] = msgspec.to_builtins(value)
         self._grew = True
 
     def save(self) -> None:
@@ -72,6 +72,7 @@ def _seal(body: str) -> str:
     root, sqlglot = Path(__file__).parent.parent, find_spec("sqlglot")
     code = [
         root / "receipts.py",
+        root / "tables.py",
         root / "changes" / "inventory.py",
         *sorted((root / "analysis").glob("*.py")),
         Path((sqlglot and sqlglot.origin) or __file__),

@@ -45,17 +45,17 @@ class Compiler:
                 check_dialect(self.written_in)
             return True
 
-        self.cache.get(["dialect", self.written_in], compute)
+        self.cache.get(["dialect", self.written_in], bool, compute)
 
     def query(self, sql: str, origin: Text, *, expression: bool = False, secret: bool = False) -> Query:
         """Compile a SELECT, or an expression. `sql` is what `origin` rendered to."""
 
-        def compute() -> list[object]:
+        def compute() -> Query:
             from strata_adapters.analysis.translation import translate
 
-            return translate(sql, origin, self.written_in, self.dialect, self.functions, expression).to_json()
+            return translate(sql, origin, self.written_in, self.dialect, self.functions, expression)
 
-        return Query.from_json(self.cache.get(["query", self.identity, sql, expression], compute, secret=secret))
+        return self.cache.get(["query", self.identity, sql, expression], Query, compute, secret=secret)
 
     def key(self, text: Text) -> str:
         """A `partition_by` entry as `PartitionKey.expression` holds it, in one spelling whatever its layout."""
@@ -67,4 +67,4 @@ class Compiler:
 
             return translate_key(text, self.written_in, self.dialect, self.functions)
 
-        return str(self.cache.get(["key", self.identity, text.value], compute))
+        return self.cache.get(["key", self.identity, text.value], str, compute)

@@ -70,7 +70,8 @@ class Model:
     slots: tuple[str, ...]
     reads: Mapping[str, Reads]
     definition: Mapping[str, str]
-    keys: tuple[str, ...] = ()
+    #: The expressions that name its partitions, in the dialect of keys.
+    partition_by: tuple[str, ...] = ()
     contract: tuple[ContractColumn, ...] = ()
     cdc_delete: Query | None = None
     holds_secret: bool = False

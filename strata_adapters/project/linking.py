@@ -128,7 +128,7 @@ class Linker:
             slots=slots,
             reads=reads,
             definition=define(declared, sql, query, keys, contract, sources, *settings),
-            keys=keys,
+            partition_by=keys,
             contract=contract,
             cdc_delete=self._expression(declared.merge.cdc_delete)
             if declared.merge and declared.merge.cdc_delete

@@ -68,7 +68,7 @@ def with_user_objects(graph: Graph, warehouse: Warehouse) -> Graph:
         # A value's type can choose an operator or a cast, though the SQL never names that type.
         arriving = {each for read in model.reads for each in types.get(read, ())}
         texts = [model.query.unclocked or model.query.template, model.cdc_delete.template if model.cdc_delete else ""]
-        used = objects_used(" ".join([*texts, *model.keys, *sorted(arriving)]), objects)
+        used = objects_used(" ".join([*texts, *model.partition_by, *sorted(arriving)]), objects)
         types[name] = {model.relation.name, *arriving, *(each.name for each in used if each.kind == "type")}
         models[name] = _using(models[name], used)
         if bodies := plain_text(" ".join(each.definition for each in used if not each.steady)):

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from datetime import date, datetime
+import json
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
+
+from strata_adapters.errors import StrataError
 from strata_adapters.partitioning import Slice
 from strata_adapters.receipts import FileNote, InputRecord, Ledger, PartitionRecord, Receipt, Segment
 from strata_adapters.tables import Column, DataType, Kind
@@ -14,34 +18,43 @@ from strata_adapters.tables import Column, DataType, Kind
 #: Raise it when an older release would misread what is written, and keep reading every earlier one.
 FORMAT_VERSION = 1
 _ANY = 0
+_NO_TYPES: dict[str, Any] = {"columns": (), "key_types": ()}
 
 Document = dict[str, Any]
+T = TypeVar("T")
+
+
+def written(document: Document) -> str:
+    return json.dumps({"format": FORMAT_VERSION} | document, separators=(",", ":"))
+
+
+def read(text: str | None, decode: Callable[[Document], T], subject: object) -> T | None:
+    """A damaged document counts as absent, which leads to a rebuild or to a refusal to overwrite."""
+    try:
+        document = json.loads(text or "")
+        if document["format"] <= FORMAT_VERSION:
+            return decode(document)
+    except (AttributeError, LookupError, TypeError, ValueError, msgspec.ValidationError):
+        return None
+    raise StrataError(
+        f"the receipt of {subject} has format {document['format']}, from a later Strata",
+        hint=f"Upgrade Strata: this release reads formats up to {FORMAT_VERSION}.",
+    )
 
 
 def encode_receipt(receipt: Receipt) -> Document:
-    moments = {name: value.isoformat() for name, value in vars(receipt).items() if isinstance(value, date)}
-    typed = {"columns": encode_columns(receipt.columns), "key_types": list(map(_encode_type, receipt.key_types))}
-    return vars(receipt) | moments | typed
+    types = {"columns": encode_columns(receipt.columns), "key_types": list(map(_encode_type, receipt.key_types))}
+    return dict(msgspec.to_builtins(replace(receipt, **_NO_TYPES))) | types
 
 
 def decode_receipt(data: Document) -> Receipt:
-    fields = {name: value for name, value in data.items() if name in Receipt.__dataclass_fields__}
-    for name in ("built_at", "checked_at"):
-        fields[name] = datetime.fromisoformat(data[name])
-    for name in ("frozen_before", "kept_before"):
-        fields[name] = data.get(name) and datetime.fromisoformat(data[name])
-    for name in ("deletions", "intended_deletions"):
-        fields[name] = data.get(name) and tuple(data[name])
-    for name in ("definition", "inputs", "uses"):
-        fields[name] = dict(data.get(name, {}))
-    fields["today"] = data["today"] and date.fromisoformat(data["today"])
-    fields["columns"] = decode_columns(data["columns"])
-    fields["key_types"] = tuple(map(_decode_type, data["key_types"]))
-    return Receipt(**fields)
+    columns, key_types = decode_columns(data["columns"]), tuple(map(_decode_type, data["key_types"]))
+    return replace(msgspec.convert(data | _NO_TYPES, Receipt), columns=columns, key_types=key_types)
 
 
-def encode_ledger(ledger: Ledger) -> Document:
+def encode_ledger(ledger: Ledger, version: str) -> Document:
     return {
+        "version": version,
         "partitions": [[key, each.rows, each.version, each.content] for key, each in ledger.partitions.items()],
         "inputs": {name: _encode_input(record) for name, record in ledger.inputs.items()},
         "unsettled": list(map(_encode_slice, ledger.unsettled)),
@@ -49,7 +62,10 @@ def encode_ledger(ledger: Ledger) -> Document:
     }
 
 
-def decode_ledger(data: Document) -> Ledger:
+def decode_ledger(version: str, data: Document) -> Ledger | None:
+    """None if it is that of another version of the table."""
+    if data["version"] != version:
+        return None
     return Ledger(
         {tuple(key): PartitionRecord(*record) for key, *record in data["partitions"]},
         {name: _decode_input(record) for name, record in data["inputs"].items()},

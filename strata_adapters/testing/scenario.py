@@ -10,19 +10,20 @@ from pathlib import Path
 from typing import Any, Self
 
 from strata_adapters.api import Project
-from strata_adapters.commands import status as inspection
+from strata_adapters.changes.inventory import Inventory
 from strata_adapters.commands.configured import Names, PathLike
 from strata_adapters.commands.query.fetching import fetch
+from strata_adapters.commands.status import status_of_models
 from strata_adapters.errors import ProjectError, WarehouseError, did_you_mean
 from strata_adapters.execution import runner
-from strata_adapters.execution.assessment import Assessor
-from strata_adapters.execution.context import Context
+from strata_adapters.execution.pipeline import Pipeline
 from strata_adapters.execution.results import ModelResult, ModelStatus, Report
 from strata_adapters.language.freshness import parse_duration
 from strata_adapters.partitioning import KeyValue, in_order
 from strata_adapters.planning.policy import Instant
 from strata_adapters.project.cache import Cache
 from strata_adapters.project.graph import Graph, Model, Source
+from strata_adapters.state.sql_state import open_state
 from strata_adapters.tables import DataType, Relation
 from strata_adapters.testing.rows import Rows, checked, named_type, select_of
 
@@ -99,12 +100,12 @@ class Scenario:
 
     def run(self, select: Names = (), *, full_refresh: bool = False) -> Report[ModelResult]:
         """Run the selected models and their ancestors; by default, all whose inputs have been given."""
-        with self._context(select, writes=True, full_refresh=full_refresh) as context:
-            return runner.run(context, 1, lambda name, result: None, context.selected, {})
+        with self._pipeline(select, writes=True, full_refresh=full_refresh) as pipeline:
+            return runner.run(pipeline, 1, lambda name, result: None, pipeline.selected, {})
 
     def status(self, select: Names = ()) -> Report[ModelStatus]:
-        with self._context(select) as context:
-            return inspection.status(Assessor(context), context.selected)
+        with self._pipeline(select) as pipeline:
+            return status_of_models(pipeline, pipeline.selected)
 
     def rows(self, model: str) -> list[dict[str, Any]]:
         """Sorted by each column in turn."""
@@ -116,11 +117,9 @@ class Scenario:
     def partitions(self, model: str) -> list[list[KeyValue]]:
         """The key values of each partition that the model has. Those that a run rebuilt are in its report."""
         built = self._built(model)
-        with closing(
-            Context(self._warehouse, self._stood_in(), self._policy, Cache(None), [built.name], writes=False)
-        ) as c:
-            ledger = c.ledger(built)
-            return in_order(ledger.partitions, c.receipts[built.name].key_types) if ledger and built.keys else []
+        inventory = Inventory(self._warehouse, open_state(self._warehouse), self._stood_in(), [built.name], Cache(None))
+        receipt, ledger = inventory.of(built).receipt, inventory.ledger(built)
+        return in_order(ledger.partitions, receipt.key_types) if receipt and ledger and built.partition_by else []
 
     def close(self) -> None:
         self._warehouse.close()
@@ -166,11 +165,11 @@ class Scenario:
         return {column.name: column.type for column in options.columns} if options else {}
 
     @contextmanager
-    def _context(self, select: Names, *, writes: bool = False, full_refresh: bool = False) -> Iterator[Context]:
+    def _pipeline(self, select: Names, *, writes: bool = False, full_refresh: bool = False) -> Iterator[Pipeline]:
         graph, policy = self._stood_in(), replace(self._policy, full_refresh=full_refresh)
         selected = self._selected(graph, [select] if isinstance(select, str) else select)
-        with closing(Context(self._warehouse, graph, policy, Cache(None), selected, writes=writes)) as context:
-            yield context
+        with closing(Pipeline(self._warehouse, graph, policy, Cache(None), selected, writes=writes)) as pipeline:
+            yield pipeline
 
     def _selected(self, graph: Graph, select: Sequence[str]) -> list[str]:
         lacking = {name: set() if name in self._given else {name} for name in self._graph.sources.keys() | self._given}

@@ -61,10 +61,10 @@ def test_a_window_that_fails_at_the_rim_of_a_range_is_rebuilt_whole(raw):
 def test_batches_carry_on_after_a_kill(raw):
     model(raw, "select * from raw", "batch_size 4 primary_key [n]")
     dying = (
-        "import os, signal, itertools; from strata_adapters.execution.context import Context\n"
+        "import os, signal, itertools; from strata_adapters.changes.inventory import Inventory\n"
         "from strata_adapters.cli import main\n"
-        "record, calls = Context.record, itertools.count(1)\n"
-        "Context.record = lambda *a: os.kill(os.getpid(), signal.SIGKILL) if next(calls) == 3 else record(*a)\n"
+        "record, calls = Inventory.record, itertools.count(1)\n"
+        "Inventory.record = lambda *a: os.kill(os.getpid(), signal.SIGKILL) if next(calls) == 3 else record(*a)\n"
         "main(['run'])"
     )
     assert subprocess.run([sys.executable, "-c", dying], cwd=raw.folder).returncode == -signal.SIGKILL

@@ -12,8 +12,8 @@ from mishaps import Life
 from places import Place
 
 from strata_adapters.changes import inventory
-from strata_adapters.execution import deletions
 from strata_adapters.planning import freezing
+from strata_adapters.state.state_tables import StateTables
 
 LIVES = int(os.environ.get("STRATA_LIVES", "2"))
 SEED = int(os.environ.get("STRATA_SEED", "1"))
@@ -40,7 +40,7 @@ def test_nothing_is_lost_and_nothing_wrong_is_fresh(new_place):
         pytest.param(inventory, "with_views", lambda graph, _: graph, id="views are not seen through"),
         pytest.param(inventory, "_columns_to_hash", lambda *_: (), id="tables are only counted"),
         pytest.param(freezing, "_kept", lambda *_: [], id="partitions thaw"),
-        pytest.param(deletions.Deletions, "add", lambda self, *_: self.mark, id="deletions are forgotten"),
+        pytest.param(StateTables, "_add", lambda self, rows: self._marks[rows.name], id="deletions are forgotten"),
     ],
 )
 def test_a_fault_is_caught(monkeypatch, tmp_path_factory, holder, name, broken):

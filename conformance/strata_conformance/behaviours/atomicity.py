@@ -10,6 +10,8 @@ import pytest
 from strata_adapters import PartitionKey, Warehouse
 from strata_adapters.drivers import is_read
 from strata_adapters.errors import ConnectionFailed
+from strata_adapters.receipts import Receipt
+from strata_adapters.state.interface import KeepsState, Publication, State
 from strata_adapters.tables import Relation
 from strata_adapters.warehouse import Row
 from strata_conformance.behaviours.registry import RAW, behaviour, behaviours, start
@@ -22,17 +24,40 @@ def _dying(lab: Lab, short: str, at: int) -> Callable[[Warehouse], None]:
     def sabotage(warehouse: Warehouse) -> None:
         execute, seen = warehouse.execute, [0]
 
-        def failing(sql: str) -> list[Row]:
+        def step(sql: str) -> None:
             text = sql.lower()
             publishes = text.startswith("commit") or lab.name(short) in text
             seen[0] += seen[0] < at and publishes and not is_read(sql) and "leases" not in text
             if seen[0] >= at and "leases" not in text and not text.startswith("rollback"):
                 raise ConnectionFailed("the connection was lost on purpose")
+
+        def failing(sql: str) -> list[Row]:
+            step(sql)
             return execute(sql)
 
         warehouse.execute = failing  # type: ignore[method-assign]
+        if isinstance(warehouse, KeepsState):
+            _before_publish(warehouse, lambda: step("COMMIT"))
 
     return sabotage
+
+
+def _before_publish(warehouse: KeepsState, step: Callable[[], None]) -> None:
+    """Such a warehouse publishes without a statement."""
+    open_state = warehouse.open_state
+
+    def opening() -> State:
+        state = open_state()
+        publish = state.publish
+
+        def publishing(publication: Publication) -> Receipt:
+            step()
+            return publish(publication)
+
+        state.publish = publishing  # type: ignore[method-assign]
+        return state
+
+    warehouse.open_state = opening  # type: ignore[method-assign]
 
 
 def _survives(lab: Lab, short: str, at: int, full_refresh: bool = False) -> bool:

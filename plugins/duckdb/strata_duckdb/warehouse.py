@@ -10,8 +10,9 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
 
-from strata_adapters.errors import Locked, ProjectError, WarehouseError
+from strata_adapters.errors import ProjectError, WarehouseError
 from strata_adapters.files import FileReader
+from strata_adapters.lease import Locks
 from strata_adapters.partitioning import PartitionKey
 from strata_adapters.tables import Column, Relation, TableInfo
 from strata_adapters.user_objects import UserObject
@@ -23,11 +24,10 @@ from strata_duckdb.dbt_profile import settings_for
 from strata_duckdb.dialect import DIALECT
 from strata_duckdb.functions import Functions, survey_functions, users_types
 from strata_duckdb.large_tables import LargeTables
+from strata_duckdb.locks import ProcessLocks
 from strata_duckdb.session import Session
 
 _TABLES_KEPT = 500
-_locked: set[tuple[object, str]] = set()
-_locking = threading.Lock()
 
 
 class _Publishing(threading.local):
@@ -166,19 +166,9 @@ class DuckDBWarehouse(Warehouse):
             self._publishing.replaced = None
             self._publishing.renamed_stage = None
 
-    @contextmanager
-    def lock(self, targets: Sequence[Relation]) -> Iterator[None]:
-        """The file's own lock keeps other processes out; this keeps out other runs of this one."""
-        wanted = {(self._session.path or id(self), str(target).lower()) for target in targets}
-        with _locking:
-            if taken := wanted & _locked:
-                name = min(name for _, name in taken)
-                raise Locked(f"another run in this process is working on {name}", hint="Wait for it to end.")
-            _locked.update(wanted)
-        try:
-            yield
-        finally:
-            _locked.difference_update(wanted)
+    @cached_property
+    def locks(self) -> Locks:
+        return ProcessLocks(self._session.path or id(self))
 
     def create_table(self, relation: Relation, select: str, keys: Sequence[PartitionKey] = ()) -> None:
         self._catalog.notice(select)

@@ -6,29 +6,30 @@ import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from strata_adapters.drivers import Connections, build_url, is_read, retrying
-from strata_adapters.errors import Conflict, ConnectionFailed, Locked, WarehouseError
+from strata_adapters.errors import Conflict, ConnectionFailed, WarehouseError
 from strata_adapters.files import LocalRows
+from strata_adapters.lease import Locks
 from strata_adapters.partitioning import PartitionKey
-from strata_adapters.state.receipt_table import ReceiptStore
 from strata_adapters.tables import Column, DataType, Kind, Relation, TableInfo
 from strata_adapters.user_objects import UserObject
 from strata_adapters.warehouse import Row, Settings, Staged, Warehouse
 from strata_postgres.access import allow_deletes, make_private, regclass
 from strata_postgres.children import add_children
 from strata_postgres.dialect import DIALECT
+from strata_postgres.locks import AdvisoryLocks
 from strata_postgres.replacement import Replacement, create_target
 from strata_postgres.session import local_settings, open_connection, split_url, translated
 from strata_postgres.user_objects import user_objects
 
 if TYPE_CHECKING:
-    from psycopg import Connection, Cursor
+    from psycopg import Cursor
 
 _COLUMNS = """
 SELECT n.nspname, c.relname, coalesce(md5(pg_get_viewdef(c.oid)), c.oid::text), c.relkind, a.attname,
@@ -61,21 +62,9 @@ WHERE confrelid = {0} AND conparentid = 0 AND confdeltype NOT IN ('a', 'r')
 UNION ALL SELECT 'the inheriting table ' || inhrelid::regclass FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid
 WHERE inhparent = {0} AND NOT relispartition
 """
-_NEVER_TIME_OUT = """
-SELECT set_config(name, '0', true) FROM pg_settings
-WHERE name IN ('idle_in_transaction_session_timeout', 'transaction_timeout')
-"""
 _BEGINS = re.compile(r"\s*(BEGIN|START\s+TRANSACTION)\b", re.IGNORECASE)
 _CREATES_IF_MISSING = re.compile(r"CREATE (SCHEMA|TABLE) IF NOT EXISTS ")
 _COPY_BYTES = 1 << 20
-
-
-class _Receipts(ReceiptStore):
-    def prune(self) -> None:
-        if self._superseded:
-            with self._warehouse.transaction():
-                allow_deletes(self._warehouse, self.relation)
-                super().prune()
 
 
 class PostgresWarehouse(Warehouse):
@@ -93,7 +82,6 @@ class PostgresWarehouse(Warehouse):
         self._local_settings = local_settings(settings)
         self._stages: set[Relation] = set()
         self._type_names: dict[tuple[int, int], str] = {}
-        self._lock_holder: Connection[Any] | None = None
         self._database = ""
 
     @classmethod
@@ -168,35 +156,9 @@ class PostgresWarehouse(Warehouse):
         found = self.execute(_FUNCTIONS.format(names)) if names else []
         return {name for name, volatile, mutable in found if volatile or (mutable and name in unknown)}
 
-    @contextmanager
-    def lock(self, targets: Sequence[Relation]) -> Iterator[None]:
-        """Advisory locks, in a transaction of their own: the server frees them the moment that a run dies.
-
-        It holds no snapshot, and keeps its connection even behind a pooler.
-        https://www.postgresql.org/docs/current/explicit-locking.html
-        """
-        names = ", ".join(DIALECT.literal(str(target)) for target in targets)
-        free = "pg_try_advisory_xact_lock(hashtextextended(n, 0))"
-        taking = f"SELECT n FROM unnest(ARRAY[{names}]::text[]) n WHERE NOT {free}"
-        with closing(open_connection(self._url)) as self._lock_holder:
-            with translated(self._lock_holder):
-                self._lock_holder.execute(
-                    f"BEGIN ISOLATION LEVEL READ COMMITTED; {self._local_settings}; {_NEVER_TIME_OUT}"
-                )
-                taken = self._lock_holder.execute(taking).fetchone()
-            try:
-                if taken:
-                    raise Locked(f"another run is working on {taken[0]}", hint="Wait for it to end.")
-                yield
-            finally:
-                # The server notices a closed connection only a moment later.
-                with suppress(ConnectionFailed), translated(self._lock_holder):
-                    self._lock_holder.execute("ROLLBACK")
-
-    def confirm_lock(self) -> None:
-        if self._lock_holder is not None:
-            with translated(self._lock_holder):
-                self._lock_holder.execute("SELECT 1")
+    @cached_property
+    def locks(self) -> Locks:
+        return AdvisoryLocks(self._url, self._local_settings)
 
     def create_schemas(self) -> None:
         """IF NOT EXISTS still needs the right to create schemas, which a careful administrator withholds."""
@@ -216,8 +178,10 @@ class PostgresWarehouse(Warehouse):
             self._stages.add(stage)
             yield stage
 
-    def receipt_store(self) -> ReceiptStore:
-        return _Receipts(self)
+    def delete_rows(self, relation: Relation, where: str) -> None:
+        with self._atomic():
+            allow_deletes(self, relation)
+            super().delete_rows(relation, where)
 
     def load(self, relation: Relation, rows: LocalRows) -> None:
         table, connection = DIALECT.relation(relation), self._connections.current()

@@ -60,6 +60,10 @@ class Binder:
         found = self.find(relation)
         return found.entry if found else None
 
+    def table(self, relation: Relation) -> StoredTable | None:
+        found = self.find(relation)
+        return found.table if found else None
+
     def note(self, relation: Relation, found: Found | None) -> None:
         """After a write."""
         if self._pinned is not None:

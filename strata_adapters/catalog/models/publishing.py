@@ -1,84 +1,137 @@
-"""Turns a model's staged rows into one write through the door."""
+"""Turns staged rows into one write through the door."""
 
 from __future__ import annotations
 
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
-from strata_adapters.catalog.access.labelling import Delivery, labelled
+from strata_adapters.catalog.access.labelling import Delivery, delivery_from, labelled
 from strata_adapters.catalog.index.entries import label_values
 from strata_adapters.catalog.models.binding import Binder, Found
 from strata_adapters.catalog.objects import stored
 from strata_adapters.catalog.objects.names import LONGEST_NAME
-from strata_adapters.catalog.objects.vocabulary import Entry
-from strata_adapters.catalog.writes import arranging, creating
+from strata_adapters.catalog.objects.vocabulary import Entry, Refusal, Taken, coordinate
+from strata_adapters.catalog.writes import arranging, creating, lineage
 from strata_adapters.catalog.writes.door import Door
 from strata_adapters.catalog.writes.writing import Request, Rows, create_table, scratch_table, write_table
 from strata_adapters.errors import WarehouseError
 from strata_adapters.provenance import Labels, combine
-from strata_adapters.store import StoredTable
+from strata_adapters.tables import Relation
 from strata_adapters.warehouse import About, Staged
 
 _FILE = "strata_file"
+_NO_NOTES = Rows()
 
 
-def whole(door: Door, staged: Staged) -> Rows:
-    return Rows(f"SELECT * FROM {door.dialect.relation(staged.relation)}", staged.columns, True, staged.keys)
+class Publisher:
+    def __init__(self, door: Door, *, read_only: bool) -> None:
+        self.door = door
+        self.binder = Binder(door)
+        self._read_only = read_only
 
+    @contextmanager
+    def asking(self, action: str, subject: str | None) -> Iterator[None]:
+        """A refusal stops one model, and leaves the others to go on."""
+        if self._read_only:
+            raise WarehouseError("this connection to the lake is read-only")
+        try:
+            with self.door.request(action, subject, writes=True):
+                yield
+        except (Refusal, Taken) as error:
+            raise WarehouseError(error.message, hint=error.hint) from None
 
-def partial(door: Door, staged: Staged, where: str, table: StoredTable, scratch: ExitStack) -> Rows:
-    """Only files that hold a replaced row go. What else they hold is written anew, with its reserved values."""
-    engine, dialect = door.store.engine, door.dialect
-    candidates = table.files_holding(staged.keys, staged.slices) if staged.slices is not None else table.files()
-    goes = f"COALESCE({where}, false)"
-    counts = engine.execute(
-        f"SELECT {_FILE}, BOOL_AND({goes}) FROM ({table.scan(candidates, _FILE).sql}) GROUP BY 1 HAVING BOOL_OR({goes})"
-    )
-    kept = None
-    if mixed := [name for name, all_go in counts if not all_go]:
-        # Copied now, since `where` may read tables that are gone by the time of the commit.
-        staying = f"SELECT {stored.listed(table.columns, dialect)} FROM ({table.scan(mixed).sql}) WHERE NOT {goes}"
-        kept = f"SELECT * FROM {scratch.enter_context(scratch_table(engine, staying))}"
-    select = f"SELECT * FROM {dialect.relation(staged.relation)}"
-    return Rows(select, staged.columns, keys=staged.keys, removed=[name for name, _ in counts], kept=kept)
+    def ensure_schema(self, path: tuple[str, ...]) -> None:
+        with self.asking("create", coordinate(path)):
+            creating.ensure_schema(self.door, path)
 
+    def replace(self, staged: Staged, where: str | None, noted: Rows = _NO_NOTES, reads: Sequence[Entry] = ()) -> None:
+        """`noted` has the snapshot's notes. `reads` stands in for `staged.about`, where the rows are no model's."""
+        rows = replace(noted, select=self._select(staged), columns=staged.columns, keys=staged.keys)
+        if staged.about:
+            record = lineage.of_model(self.binder.entry, staged.about, staged.columns)
+            request = replace(self._model_request(staged.about), lineage=record)
+        else:
+            request = self._request("materialize", reads, replaces=True)
+        with ExitStack() as scratch:
+            rows = replace(rows, replaces_all=True) if where is None else self._in_part(rows, staged, where, scratch)
+            self.commit(staged.target, rows, request)
 
-def publish(door: Door, path: tuple[str, ...], found: Found | None, rows: Rows, request: Request) -> Found:
-    """`found` is what the rows were worked out from. If it has changed since, nothing is written."""
-    if found and found.table:
-        written, table = write_table(door, found.entry, lambda base: rows, request, found.table)
-        return Found(written.entry, table)
-    if found and found.entry.kind == "volume":
-        raise WarehouseError(f"{found.entry.coordinate} is a volume", hint="Give the model another name.")
-    if len(path[-1]) > LONGEST_NAME:
-        raise WarehouseError(f"a table's name has at most {LONGEST_NAME} characters", hint="Shorten it.")
-    if found:
-        arranging.drop(door, found.entry)
-    creating.ensure_schema(door, path[:2])
-    written, table = create_table(door, door.parent_for(path), path[-1], rows, request)
-    return Found(written.entry, table)
+    def add(self, staged: Staged, reads: Sequence[Entry]) -> None:
+        rows = Rows(self._select(staged), staged.columns)
+        self.commit(staged.target, rows, self._request("insert", reads, replaces=False))
 
+    def drop(self, relation: Relation) -> None:
+        if entry := self.binder.entry(relation):
+            with self.asking("drop", entry.coordinate):
+                arranging.drop(self.door, entry)
+            self.binder.note(relation, None)
 
-def model_request(door: Door, binder: Binder, about: About) -> Request:
-    inputs = []
-    for origin in about.inputs:
-        found = binder.find(origin.relation) if origin.relation else None
-        inputs.append(origin.labels.over(labelled(door.directory, found.entry).labels if found else Labels()))
-    delivery = Delivery(about.labels.provenance, combine(inputs), replaces=not about.keeps_history)
-    sets: dict[str, Any] = {"tier": about.labels.tier, "primary_key": list(about.primary_key)}
-    if about.description is not None:
-        sets["comment"] = about.description
-    return Request("refresh", sets=sets, delivery=delivery)
+    def commit(self, target: Relation, rows: Rows, request: Request) -> None:
+        """Nothing is written if the table is no longer the one that the rows were worked out from."""
+        door, path = self.door, self.binder.path(target)
+        with self.asking(request.action, coordinate(path)):
+            found = self.binder.find(target)
+            if found and found.table:
+                written, table = write_table(door, found.entry, lambda base: rows, request, found.table)
+            else:
+                self._make_room(path, found)
+                written, table = create_table(door, door.parent_for(path), path[-1], rows, request)
+            self.binder.note(target, Found(written.entry, table))
 
+    def relabel(self, relation: Relation, about: About) -> None:
+        """Give a model that was not rebuilt the labels that a rebuild would."""
+        door, found = self.door, self.binder.find(relation)
+        if not (found and found.table and stored.last_noting(found.table, stored.RECEIPT)):
+            return
+        with self.asking("update", found.entry.coordinate):
+            entry, request = found.entry, self._model_request(about)
+            assert request.delivery is not None
+            wanted = request.delivery.onto(entry)
+            comment, tier = request.sets.get("comment", entry.comment), request.sets["tier"]
+            if replace(wanted, comment=comment, declared=replace(wanted.declared, tier=tier)) != entry:
+                values = label_values(wanted) | {"comment": comment, "tier": tier}
+                entry = arranging.update(door, door.require("write", entry), values)
+        self.binder.note(relation, Found(entry, found.table))
 
-def relabel(door: Door, entry: Entry, request: Request) -> Entry:
-    """Give a model that was not rebuilt the labels that a rebuild would."""
-    assert request.delivery is not None
-    wanted = request.delivery.onto(entry)
-    comment, tier = request.sets.get("comment", entry.comment), request.sets["tier"]
-    if replace(wanted, comment=comment, declared=replace(wanted.declared, tier=tier)) == entry:
-        return entry
-    return arranging.update(
-        door, door.require("write", entry), label_values(wanted) | {"comment": comment, "tier": tier}
-    )
+    def _select(self, staged: Staged) -> str:
+        return f"SELECT * FROM {self.door.dialect.relation(staged.relation)}"
+
+    def _in_part(self, rows: Rows, staged: Staged, where: str, scratch: ExitStack) -> Rows:
+        """Only files that hold a replaced row go. What else they hold is written anew, with its reserved values."""
+        engine, table, goes = self.door.store.engine, self.binder.table(staged.target), f"COALESCE({where}, false)"
+        assert table is not None
+        candidates = table.files_holding(staged.keys, staged.slices) if staged.slices is not None else table.files()
+        scan = table.scan(candidates, _FILE).sql
+        counts = engine.execute(f"SELECT {_FILE}, BOOL_AND({goes}) FROM ({scan}) GROUP BY 1 HAVING BOOL_OR({goes})")
+        kept = None
+        if mixed := [name for name, all_go in counts if not all_go]:
+            columns = stored.listed(table.columns, self.door.dialect)
+            staying = f"SELECT {columns} FROM ({table.scan(mixed).sql}) WHERE NOT {goes}"
+            kept = f"SELECT * FROM {scratch.enter_context(scratch_table(engine, staying))}"
+        return replace(rows, removed=[name for name, _ in counts], kept=kept)
+
+    def _make_room(self, path: tuple[str, ...], found: Found | None) -> None:
+        if found and found.entry.kind == "volume":
+            raise WarehouseError(f"{found.entry.coordinate} is a volume", hint="Give the model another name.")
+        if len(path[-1]) > LONGEST_NAME:
+            raise WarehouseError(f"a table's name has at most {LONGEST_NAME} characters", hint="Shorten it.")
+        if found:
+            arranging.drop(self.door, found.entry)
+        creating.ensure_schema(self.door, path[:2])
+
+    def _request(self, action: str, reads: Sequence[Entry], *, replaces: bool) -> Request:
+        delivery = delivery_from(self.door.directory, reads, replaces=replaces)
+        return Request(action, delivery=delivery, lineage=lineage.of_reads(reads, replaces=replaces))
+
+    def _model_request(self, about: About) -> Request:
+        inputs = []
+        for origin in about.inputs:
+            entry = self.binder.entry(origin.relation) if origin.relation else None
+            inputs.append(origin.labels.over(labelled(self.door.directory, entry).labels if entry else Labels()))
+        delivery = Delivery(about.labels.provenance, combine(inputs), replaces=not about.keeps_history)
+        sets: dict[str, Any] = {"tier": about.labels.tier, "primary_key": list(about.primary_key)}
+        if about.description is not None:
+            sets["comment"] = about.description
+        return Request("refresh", sets=sets, delivery=delivery)

@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from functools import partial
 
 import sqlalchemy as sa
 from sqlalchemy.exc import IntegrityError
 
 from strata_adapters.catalog.index.schema import file_notes
+from strata_adapters.catalog.models.publishing import Publisher
 from strata_adapters.catalog.objects import stored
+from strata_adapters.catalog.writes.writing import Request, Rows
 from strata_adapters.receipts import FileNote, Ledger, Receipt
 from strata_adapters.state import formats
-from strata_adapters.state.formats import FORMAT_VERSION, Document
-from strata_adapters.state.receipt_table import ReceiptStore, unless_damaged
+from strata_adapters.state.formats import FORMAT_VERSION
+from strata_adapters.state.interface import Publication, State
 from strata_adapters.store import StoredTable
 from strata_adapters.tables import Relation
-
-if TYPE_CHECKING:
-    from strata_adapters.catalog.models.warehouse import LakeWarehouse
+from strata_adapters.warehouse import Warehouse
 
 
 def identity(table: StoredTable, version: str | None = None) -> str:
@@ -29,37 +28,43 @@ def identity(table: StoredTable, version: str | None = None) -> str:
     return f"{table.uuid}:{version or stored.rows_version(table)}"
 
 
-class LakeReceipts(ReceiptStore):
+class LakeState(State):
     is_on_tables = True
 
-    def __init__(self, warehouse: LakeWarehouse) -> None:
+    def __init__(self, warehouse: Warehouse, publisher: Publisher) -> None:
         super().__init__(warehouse)
-        self._lake = warehouse
-        self._scope = warehouse.lake.door.scope
+        self._publisher = publisher
+        self._scope = publisher.door.scope
+        self._prepared = False
 
-    def open(self, exists: bool) -> None:
-        """Each receipt comes with its table."""
-
-    def create(self) -> None:
-        """There is no table of receipts."""
+    def prepare(self, schema: str | None = None) -> None:
+        """Any other schema is made with its first table."""
+        if not self._prepared:
+            self._warehouse.create_schemas()
+            self._prepared = True
 
     def receipt(self, model: Relation, *, again: bool = False) -> Receipt | None:
-        table = self._lake.stored_table(model)
+        table = self._publisher.binder.table(model)
         snapshot = table and stored.last_noting(table, stored.RECEIPT)
-        document = snapshot and self._decode(str(model), {0: snapshot.notes[stored.RECEIPT]})
-        return unless_damaged(formats.decode_receipt, document or None)
+        return formats.read(snapshot.notes[stored.RECEIPT] if snapshot else None, formats.decode_receipt, model)
 
     def ledger(self, model: Relation, version: str) -> Ledger | None:
-        table = self._lake.stored_table(model)
+        table = self._publisher.binder.table(model)
         snapshot = table and stored.last_noting(table, stored.RECEIPT)
-        body = table and snapshot and table.attachment(snapshot)
-        document = body and self._decode(str(model), {0: body.decode(errors="replace")})
-        is_current = document and document.get("version") == version
-        return unless_damaged(formats.decode_ledger, document or None) if is_current else None
+        body = table.attachment(snapshot) if table and snapshot else None
+        return formats.read((body or b"").decode(errors="replace"), partial(formats.decode_ledger, version), model)
 
     def write(self, model: Relation, receipt: Receipt, ledger: Ledger | None = None) -> None:
-        document = ledger and formats.encode_ledger(ledger) | {"version": receipt.version}
-        self._lake.attach(model, _notes(receipt), _encode(document).encode() if document else None)
+        self._publisher.commit(model, _noted(receipt, ledger), Request("verify"))
+
+    def publish(self, publication: Publication) -> Receipt:
+        """Rows, receipt and ledger are one snapshot."""
+        staged, receipt = publication.rows, publication.receipt
+        marks = self.state_tables(staged.target, publication.before).write(publication.state_rows)
+        receipt = replace(receipt, state_tables={**receipt.state_tables, **marks})
+        self._publisher.replace(staged, publication.where, replace(_noted(receipt, publication.ledger), checked=True))
+        table = self._publisher.binder.table(staged.target)
+        return replace(receipt, identity=identity(table) if table else None)
 
     def file_notes(self, source: str) -> dict[str, FileNote]:
         rows = self._scope.rows(file_notes, sa.select(file_notes.c.notes).where(file_notes.c.source == source))
@@ -73,13 +78,10 @@ class LakeReceipts(ReceiptStore):
             self._scope.insert(file_notes, {"source": source, "notes": document})
 
 
-def _notes(receipt: Receipt) -> Callable[[StoredTable, str], dict[str, str]]:
+def _noted(receipt: Receipt, ledger: Ledger | None) -> Rows:
     def notes(table: StoredTable, version: str) -> dict[str, str]:
         own = replace(receipt, identity=identity(table, version))
-        return {stored.RECEIPT: _encode(formats.encode_receipt(own))}
+        return {stored.RECEIPT: formats.written(formats.encode_receipt(own))}
 
-    return notes
-
-
-def _encode(document: Document) -> str:
-    return json.dumps({"format": FORMAT_VERSION} | document, separators=(",", ":"))
+    attachment = formats.written(formats.encode_ledger(ledger, receipt.version)).encode() if ledger else None
+    return Rows(notes=notes, attachment=attachment)

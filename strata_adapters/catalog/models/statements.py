@@ -1,11 +1,11 @@
-"""Statements that change the lake, given as SQL to `Warehouse.execute`. Each goes through the door as one write."""
+"""Statements that change the lake, given as SQL to `LakeConnection.execute`. Each is one write through the door."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from sqlglot import exp
+from sqlglot import TokenError, exp, tokenize
 
 from strata_adapters.analysis.parsing import parse_sql
 from strata_adapters.catalog.access.directory import not_found
@@ -25,6 +25,14 @@ from strata_adapters.store import ENGINE_PREFIX, StoredTable
 from strata_adapters.tables import Relation
 
 _SUPPORTED = "It takes queries, INSERT, UPDATE, DELETE, CREATE TABLE … AS, CREATE VIEW, CREATE SCHEMA and DROP."
+_VERBS = {"INSERT", "UPDATE", "DELETE", "MERGE", "TRUNCATE", "CREATE", "ALTER", "DROP", "BEGIN"}
+
+
+def is_change(sql: str) -> bool:
+    try:
+        return any(token.text.upper() in _VERBS for token in tokenize(sql, ENGINE_SQL)[:1])
+    except TokenError:
+        return False
 
 
 def relation_named(table: exp.Table) -> Relation:

@@ -14,13 +14,13 @@ from strata_adapters.catalog.writes.door import Door
 from strata_adapters.catalog.writes.writing import Request, Rows, create_table, key_columns, write_table
 from strata_adapters.changes.file_listing import stat_file
 from strata_adapters.errors import ModelError, ProjectError, WarehouseError
-from strata_adapters.execution.contracts import widens
 from strata_adapters.files import FileFormat, FileOptions
 from strata_adapters.keys import as_expression
 from strata_adapters.language import parse
 from strata_adapters.language.declarations import SourceDeclaration, Text
 from strata_adapters.language.freshness import Freshness
 from strata_adapters.language.sources import FORMATS, format_of_name
+from strata_adapters.project.contracts import widens
 from strata_adapters.store import StoredTable
 from strata_adapters.tables import Column, Kind, find_column
 

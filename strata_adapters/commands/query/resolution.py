@@ -10,7 +10,7 @@ from uuid import uuid4
 from strata_adapters.commands.query.results import Read
 from strata_adapters.commands.query.statement import Statement
 from strata_adapters.errors import ModelError, ProjectError, did_you_mean
-from strata_adapters.execution.context import Context
+from strata_adapters.execution.pipeline import Pipeline
 from strata_adapters.language.declarations import locate
 from strata_adapters.project.graph import Source
 from strata_adapters.warehouse import Warehouse
@@ -29,8 +29,8 @@ class Resolved:
     unknown: ProjectError | None = None
 
 
-def on_warehouse(statement: Statement, context: Context, declared: Iterable[str]) -> Resolved:
-    warehouse, dialect = context.warehouse, context.dialect
+def on_warehouse(statement: Statement, pipeline: Pipeline, declared: Iterable[str]) -> Resolved:
+    warehouse, dialect = pipeline.warehouse, pipeline.warehouse.dialect
     built = warehouse.tables(list(statement.models.values())) if statement.models else {}
     tables: list[str] = []
     reads: dict[str, Read] = {}
@@ -44,9 +44,9 @@ def on_warehouse(statement: Statement, context: Context, declared: Iterable[str]
             continue
         source = statement.sources[name]
         if source.relation is None or source.declared:
-            tables.append(context.input(name).table())
+            tables.append(pipeline.inputs.get(name).table())
             reads[name] = _source_read(source)
-        elif info := context.tables.get(source.relation):
+        elif info := pipeline.inventory.table(source.relation):
             tables.append(dialect.relation(source.relation))
             reads[name] = Read(source.relation.name, "view" if info.is_view else "table", str(source.relation))
         else:
@@ -58,33 +58,34 @@ def on_warehouse(statement: Statement, context: Context, declared: Iterable[str]
                 hint=did_you_mean(source.relation.name, declared) or "Check the name, and the warehouse.",
                 position=locate(statement.text, source.relation.name),
             )
-    return Resolved(warehouse, context.fill(statement.query, tables), tuple(reads.values()), unknown)
+    sql = statement.query.fill(tables, dialect, pipeline.policy.local_now)
+    return Resolved(warehouse, sql, tuple(reads.values()), unknown)
 
 
-def on_lake(statement: Statement, context: Context, lake: Lake, models: Iterable[str]) -> Resolved:
+def on_lake(statement: Statement, pipeline: Pipeline, lake: Lake, models: Iterable[str]) -> Resolved:
     """Names go through the door. Files are no objects of the lake, so they are put in afterwards."""
     from strata_adapters.catalog.objects.vocabulary import NotFound
 
-    quote = context.dialect.quote
+    dialect = pipeline.warehouse.dialect
     tables: list[str] = []
     files: dict[str, Source] = {}
     for name in statement.slots:
         if relation := statement.models.get(name) or statement.sources[name].relation:
-            tables.append(".".join(map(quote, relation.parts)))
+            tables.append(".".join(map(dialect.quote, relation.parts)))
         else:
             mark = f"'{uuid4().hex}'"
             files[mark] = statement.sources[name]
             tables.append(f"(SELECT {mark})")
     try:
-        planned = lake.plan_query(context.fill(statement.query, tables))
+        planned = lake.plan_query(statement.query.fill(tables, dialect, pipeline.policy.local_now))
     except NotFound:
-        there = context.warehouse.tables(list(statement.models.values()))
+        there = pipeline.warehouse.tables(list(statement.models.values()))
         if missing := next((name for name, relation in statement.models.items() if relation not in there), None):
             raise _not_built(missing, statement) from None
         raise
     sql = planned.sql
     for mark, source in files.items():
-        sql = sql.replace(mark, f"* FROM {context.input(source.name).table()} AS strata_f")
+        sql = sql.replace(mark, f"* FROM {pipeline.inputs.get(source.name).table()} AS strata_f")
     built = {_folded((*lake.address.home, name)) for name in models}
     reads = []
     for each in planned.reads:

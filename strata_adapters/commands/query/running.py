@@ -14,7 +14,7 @@ from strata_adapters.commands.query.resolution import on_lake, on_warehouse
 from strata_adapters.commands.query.results import QueryResult, Read
 from strata_adapters.commands.query.statement import Statement, StatementLinker
 from strata_adapters.errors import ConnectionFailed, StrataError, WarehouseError
-from strata_adapters.execution.context import Context
+from strata_adapters.execution.pipeline import Pipeline
 from strata_adapters.execution.results import ModelResult, ModelStatus, Report
 from strata_adapters.planning.policy import Policy
 from strata_adapters.project.cache import Cache
@@ -104,11 +104,11 @@ class Querier:
         lake, known = getattr(warehouse, "lake", None), self._declarations
         sources = {name: source for name, source in statement.sources.items() if not (lake and source.relation)}
         graph = Graph(self.folder, sources, {}, {})
-        with closing(Context(warehouse, graph, self.policy, Cache(None), (), writes=False)) as context:
+        with closing(Pipeline(warehouse, graph, self.policy, Cache(None), (), writes=False)) as pipeline:
             if lake:
-                resolved = on_lake(statement, context, lake, known.models)
+                resolved = on_lake(statement, pipeline, lake, known.models)
             else:
-                resolved = on_warehouse(statement, context, [*known.models, *known.sources])
+                resolved = on_warehouse(statement, pipeline, [*known.models, *known.sources])
             try:
                 columns = resolved.engine.describe(resolved.sql)
             except WarehouseError as error:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import closing
 from textwrap import dedent
 
-from strata_adapters.execution.context import Context
+from strata_adapters.changes.inventory import Inventory
 from strata_adapters.execution.results import Json
 from strata_adapters.monitoring.history import ModelHistory
 from strata_adapters.project.cache import Cache
@@ -14,6 +13,7 @@ from strata_adapters.project.graph import Model
 from strata_adapters.redaction import redact
 from strata_adapters.server.dashboard.calendars import arrange
 from strata_adapters.server.dashboard.overview import ProjectStatus, Sight
+from strata_adapters.state.sql_state import open_state
 
 RECORDS_SHOWN = 60
 
@@ -27,7 +27,7 @@ def details(model: Model, past: ModelHistory | None, partitions: Json | None, si
     ]
     return {
         "sql": redact(_as_written(model)) if name in sight.whole else None,
-        "keys": list(map(redact, model.keys)),
+        "keys": list(map(redact, model.partition_by)),
         "partitions": partitions,
         "runs": runs,
         "spans": recorded["spans"],
@@ -37,16 +37,15 @@ def details(model: Model, past: ModelHistory | None, partitions: Json | None, si
 def read_partitions(checked: ProjectStatus, names: Sequence[str]) -> dict[str, Json]:
     """Of those that are partitioned and built. It is connected only meanwhile."""
     configured, graph, found = checked.configured, checked.graph, {}
-    keyed = [name for name in names if graph.models[name].keys]
+    keyed = [name for name in names if graph.models[name].partition_by]
     if not keyed:
         return {}
-    with (
-        configured._connect(read_only=True) as warehouse,
-        closing(Context(warehouse, graph, configured._policy(checked.at), Cache(None), keyed, writes=False)) as context,
-    ):
+    with configured._connect(read_only=True) as warehouse:
+        inventory = Inventory(warehouse, open_state(warehouse), graph, keyed, Cache(None))
         for model in (graph.models[name] for name in keyed):
-            if model.relation in context.tables and (ledger := context.ledger(model)):
-                found[model.name] = arrange(model.keys, ledger.partitions, context.receipts[model.name].version)
+            own = inventory.of(model)
+            if own.table and own.receipt and (ledger := inventory.ledger(model)):
+                found[model.name] = arrange(model.partition_by, ledger.partitions, own.receipt.version)
     return found
 
 

@@ -4,70 +4,76 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import date
-from functools import cached_property, partial
+from functools import cached_property
 
 from strata_adapters.changes.fingerprints import list_partitions
 from strata_adapters.errors import ModelError
-from strata_adapters.execution.assessment import Assessment
-from strata_adapters.execution.contracts import refuse_duplicates, refuse_nulls, require_column
-from strata_adapters.execution.deletions import Deletions
-from strata_adapters.execution.drafts import Draft
-from strata_adapters.execution.workbench import Workbench
+from strata_adapters.execution.constraints import refuse_duplicates, refuse_nulls
+from strata_adapters.execution.materializations.base import Materialization, Staging
+from strata_adapters.execution.scope import Scope
 from strata_adapters.language.declarations import Text
 from strata_adapters.partitioning import Slice, ordered_value
+from strata_adapters.planning.facts import Traits
 from strata_adapters.planning.judgement import history_refusal
+from strata_adapters.project.contracts import require_column
+from strata_adapters.project.graph import Model
+from strata_adapters.state.state_tables import StateRows
 from strata_adapters.tables import TEMPORAL, Column
 
+#: The state table of deleted keys. They are kept so that an older version that arrives later brings no row back.
+_DELETED = "deleted"
 
-class Merge:
-    def __init__(self, assessment: Assessment, bench: Workbench, deletions: Deletions) -> None:
-        self._assessment = assessment
-        self._bench = bench
-        self._blueprint = assessment.blueprint
-        self._model = self._blueprint.model
-        self._context = self._blueprint.context
-        self._warehouse = self._context.warehouse
-        self._dialect = self._context.dialect
+
+class Merge(Materialization):
+    @classmethod
+    def claim(cls, model: Model) -> Traits | None:
+        return Traits(model.declared.merge.strategy, accumulates=True) if model.declared.merge else None
+
+    def stage(self) -> Staging:
+        self._read_offer()
+        rows = self._latest_versions() if self._key else self._offered
+        if self._job.plan.merges:
+            return self._merge(rows)
+        self._fill_stage(
+            f"SELECT {self._names} FROM {rows} AS strata_q" + " WHERE strata_deletes = 0" * bool(self._key)
+        )
+        deleted = StateRows(_DELETED, self._remembered, self._deleted(rows), afresh=True)
+        return Staging(Scope(), state_rows=[deleted] if self._remembers else [])
+
+    def _read_offer(self) -> None:
+        """Evaluate the SQL, and find the columns that the clauses name."""
         assert self._model.declared.merge is not None
         self._clauses = self._model.declared.merge
         self._target = self._dialect.relation(self._model.relation)
-        self._offered = bench.table(self._blueprint.select())
+        self._offered = self._kept(self._bound.select())
         self._columns = self._warehouse.describe(f"SELECT * FROM {self._offered}")
         self._names = self._listed(self._columns)
         self._key = [require_column(self._columns, text, "unique_key") for text in self._clauses.unique_key]
         self._cdc = self._quoted(self._clauses.cdc_column, "cdc_column")
         self._watermark = self._find_watermark()
-        self._deletions = deletions
         self._remembers = bool(self._cdc and self._model.cdc_delete)
         self._remembered = ", ".join(dict.fromkeys([*(self._dialect.quote(c.name) for c in self._key), self._cdc]))
 
-    def draft(self) -> Draft:
-        rows = self._latest_versions() if self._key else self._offered
-        if not self._assessment.step.merges:
-            live = f"SELECT {self._names} FROM {rows} AS strata_q" + (" WHERE strata_deletes = 0" if self._key else "")
-            start = partial(self._deletions.start, self._remembered, self._deleted(rows))
-            return Draft(live, remember=start if self._remembers else None)
-
-        facts = self._assessment.facts
-        assert facts.table is not None and facts.receipt is not None
+    def _merge(self, rows: str) -> Staging:
         if self._columns != self._warehouse.describe(f"SELECT * FROM {self._target}"):
             raise history_refusal(self._model, "the result's columns or types are no longer the table's")
-        meddled = facts.target_change is not None
+        meddled = self._job.facts.target_change is not None
         news = self._keyed_news(rows) if self._key else self._unkeyed_news()
-        table = self._bench.table(
-            f"SELECT strata_q.*, {self._verdict(meddled)} AS strata_verdict FROM ({news}) AS strata_q"
-        )
-        counts = dict(
-            map(tuple, self._warehouse.execute(f"SELECT strata_verdict, COUNT(*) AS n FROM {table} GROUP BY 1"))
-        )
-        changes, late = f"(SELECT * FROM {table} WHERE strata_verdict = 'merge')", int(counts.get("late", 0))
+        table = self._kept(f"SELECT strata_q.*, {self._verdict(meddled)} AS strata_verdict FROM ({news}) AS strata_q")
+        verdicts = self._warehouse.execute(f"SELECT strata_verdict, COUNT(*) AS n FROM {table} GROUP BY 1")
+        counts = {verdict: int(count) for verdict, count in verdicts}
+        changes, late = f"(SELECT * FROM {table} WHERE strata_verdict = 'merge')", counts.get("late", 0)
         if not counts.get("merge") and not meddled:
-            return Draft(None, late_rows=late)
-        deletes = self._remembers and self._warehouse.execute(f"{self._deleted(changes)} LIMIT 1")
-        add = partial(self._deletions.add, self._remembered, self._deleted(changes)) if deletes else None
+            return Staging(None, late_rows=late)
+        deleted = StateRows(_DELETED, self._remembered, self._deleted(changes))
+        deletes = self._remembers and self._warehouse.execute(f"{deleted.select} LIMIT 1")
         slices = None if meddled else self._touched(changes)
-        where = None if slices is None else self._bench.condition(self._blueprint.terms, slices)
-        return Draft(self._merged(changes, where), slices, where, late_rows=late, remember=add)
+        where = None if slices is None else self._conditions.within(self._bound.partition_terms, slices)
+        self._fill_stage(self._merged(changes, where))
+        return Staging(Scope(where, slices), state_rows=[deleted] if deletes else [], late_rows=late)
+
+    def _kept(self, select: str) -> str:
+        return self._dialect.relation(self._scratch.table(select))
 
     def _latest_versions(self) -> str:
         """One row for each key, with `strata_deletes` saying whether it deletes that key."""
@@ -76,7 +82,7 @@ class Merge:
         hint = "Add `cdc_column: <column>` so that the latest row wins, or remove the duplicates in the SQL."
         if self._cdc:
             newest_first = f"CASE WHEN {self._cdc} IS NULL THEN 1 ELSE 0 END, {self._cdc} DESC"
-            rows = self._bench.table(
+            rows = self._kept(
                 f"SELECT {self._names} FROM (SELECT {self._names},"
                 f" RANK() OVER (PARTITION BY {self._listed(self._key)} ORDER BY {newest_first}) AS strata_rank,"
                 f" ROW_NUMBER() OVER (PARTITION BY {self._whole_row} ORDER BY {self._cdc}) AS strata_copy"
@@ -84,7 +90,8 @@ class Merge:
             )
             hint = "These rows differ, but tie on cdc_column. Use a finer column, or settle the tie in the SQL."
         refuse_duplicates(warehouse, rows, self._columns, key, "unique_key", hint)
-        deletes = self._context.fill(self._model.cdc_delete) if self._model.cdc_delete else "1 = 0"
+        condition = self._model.cdc_delete
+        deletes = condition.fill((), self._dialect, self._policy.local_now) if condition else "1 = 0"
         return (
             f"(SELECT {self._names}, CASE WHEN {deletes}\nTHEN 1 ELSE 0 END AS strata_deletes FROM {rows} AS strata_q)"
         )
@@ -100,7 +107,8 @@ class Merge:
         deletes = f"NOT {absent}"
         current = [f"(strata_t.{self._cdc} IS NULL OR s.{self._cdc} >= strata_t.{self._cdc})"] if self._cdc else []
         if self._remembers:
-            key, table = self._listed(self._key), f"({self._deletions.select(self._remembered)}) AS strata_d"
+            state = self._state.state_tables(self._model.relation, self._job.facts.receipt)
+            key, table = self._listed(self._key), f"({state.select(_DELETED, self._remembered)}) AS strata_d"
             deleted = f"(SELECT {key}, MAX({self._cdc}) AS strata_at FROM {table} GROUP BY {key})"
             newer = f"s.{self._cdc} > d.strata_at OR (d.strata_at IS NULL AND s.{self._cdc} IS NOT NULL)"
             joined += f" LEFT JOIN {deleted} AS d ON {self._same_key('s', 'd')}"
@@ -126,8 +134,8 @@ class Merge:
 
     def _verdict(self, meddled: bool) -> str:
         """`merge`, `late`, or, outside a backfill's slices, `wait`. A backfill or a repair takes late rows too."""
-        slices = self._assessment.step.slices
-        cases = [f"WHEN {self._bench.condition(self._blueprint.terms, slices)} THEN 'merge'"] if slices else []
+        slices = self._job.plan.slices
+        cases = [f"WHEN {self._conditions.within(self._bound.partition_terms, slices)} THEN 'merge'"] if slices else []
         if self._watermark and not meddled and (oldest := self._oldest_allowed(self._watermark)):
             cases.append(f"WHEN {self._dialect.quote(self._watermark.name)} < {oldest} THEN 'late'")
         otherwise = "'wait'" if slices else "'merge'"
@@ -143,7 +151,7 @@ class Merge:
 
     def _touched(self, changes: str) -> frozenset[Slice] | None:
         """Where the changed rows go, and where their earlier versions are. None if partitions cannot be named."""
-        terms = self._blueprint.terms
+        terms = self._bound.partition_terms
         if not terms or not all(term.type.is_exact for term in terms):
             return None
         rows = f"SELECT {self._names} FROM {changes} AS strata_c WHERE strata_deletes = 0"

@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from strata_adapters.analysis.edges import EARLIER_MARK, INPUT_SCHEMA, input_slot
 from strata_adapters.analysis.parsing import cte_named, from_items
-from strata_adapters.analysis.relations import Input, Selection, conjuncts, is_today, nodes_under
+from strata_adapters.analysis.relations import InputRows, Selection, conjuncts, is_today, nodes_under
 from strata_adapters.analysis.row_expressions import bracketed, items_in
 from strata_adapters.analysis.windows import ORDERLESS
 
@@ -17,7 +17,7 @@ class Unwritable(Exception):
     """Why no such query can be trusted."""
 
 
-def carrier_sql(
+def key_query_sql(
     selection: Selection, items: range, values: Mapping[str, exp.Expr], dialect: str, *, where_date_matters: bool
 ) -> str:
     """`values`, which are over these FROM items, for each of their rows.
@@ -109,7 +109,7 @@ def _named(selection: Selection, value: exp.Expr) -> exp.Expr:
         table = alias.this if alias else sources[number].this
         if column is None or item.names is None or item.names.count(column) != 1:
             raise Unwritable("a column has no name of its own")
-        stored = item.columns[position].name if isinstance(item, Input) else None
+        stored = item.columns[position].name if isinstance(item, InputRows) else None
         spelt = exp.to_identifier(stored, quoted=True) if stored else _spelling(selection, column)
         if isinstance(table, exp.Identifier) and selection.aliases.count(table.name.lower()) == 1:
             return exp.Column(this=spelt, table=table.copy())

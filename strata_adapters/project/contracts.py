@@ -1,4 +1,4 @@
-"""What a model's result must satisfy before it is published."""
+"""The columns and types that a model's clauses ask of its result."""
 
 from __future__ import annotations
 
@@ -11,12 +11,10 @@ from strata_adapters.language.declarations import Text
 from strata_adapters.project.graph import Model
 from strata_adapters.redaction import reveals_secret
 from strata_adapters.tables import TEMPORAL, Column, DataType, Kind, find_column
-from strata_adapters.warehouse import Warehouse
 
-_KEPT = "The previous version, if there is one, stays."
+KEPT = "The previous version, if there is one, stays."
 #: A float64 holds every number of this many decimal digits.
 _FLOAT_DIGITS = 15
-_EXAMPLES = 5
 
 
 def require_column(columns: Sequence[Column], text: Text, clause: str, name: str | None = None) -> Column:
@@ -50,7 +48,7 @@ def contract_casts(model: Model, columns: Sequence[Column], dialect: Dialect) ->
         if not is_that_type and not widens(column.type, promised.type):
             raise ModelError(
                 f"the contract says {promised.name.value} is {promised.type}, but the result has {column.type}",
-                hint=f"That could lose data, so cast it in the SQL, or change the contract. {_KEPT}",
+                hint=f"That could lose data, so cast it in the SQL, or change the contract. {KEPT}",
                 position=promised.name.position(),
             )
         if promised.type.kind in (Kind.INTEGER, Kind.FLOAT, Kind.DECIMAL):
@@ -87,7 +85,7 @@ def check_clause_columns(model: Model, columns: Sequence[Column]) -> None:
         if any(reveals_secret(t, model.query.template, model.text.value) for t in (column.name, column.type.native)):
             problem = f"the name of the result's column {number} holds a secret, which all who see the table could read"
             raise ModelError(problem, hint="Give that column a name, with AS.", position=model.locate(""))
-    for text, key in zip(declared.partition_by, model.keys, strict=True):
+    for text, key in zip(declared.partition_by, model.partition_by, strict=True):
         for name in key_columns(key):
             require_column(columns, text, "partition_by", name)
     for text in declared.primary_key:
@@ -111,49 +109,3 @@ def widens(found: DataType, wanted: DataType) -> bool:
     # SUM gives the widest precision, whatever it adds; too large a value fails in the cast.
     whole_digits_fit = found.precision - scale <= wanted.precision - wanted.scale or found.precision >= 38
     return scale <= wanted.scale and whole_digits_fit
-
-
-def check_rows(warehouse: Warehouse, model: Model, columns: Sequence[Column], staged: str, kept: str | None) -> None:
-    """Check `not null` and `primary_key`. `kept` selects the rows of the table that a partial refresh leaves."""
-    required = [promised.name for promised in model.contract if promised.not_null]
-    refuse_nulls(warehouse, staged, columns, required, "the contract's `not null`")
-    if key := model.declared.primary_key:
-        refuse_nulls(warehouse, staged, columns, key, "primary_key")
-        names = ", ".join(warehouse.dialect.quote(require_column(columns, text, "primary_key").name) for text in key)
-        whole = (
-            f"(SELECT {names} FROM {staged} UNION ALL SELECT {names} FROM ({kept}) AS strata_kept)" if kept else staged
-        )
-        refuse_duplicates(warehouse, whole, columns, key, "primary_key", _KEPT)
-
-
-def refuse_nulls(
-    warehouse: Warehouse, table: str, columns: Sequence[Column], names: Sequence[Text], clause: str
-) -> None:
-    if not names:
-        return
-    quoted = [warehouse.dialect.quote(require_column(columns, text, clause).name) for text in names]
-    counts = ", ".join(f"COUNT(*) - COUNT({name}) AS n{number}" for number, name in enumerate(quoted))
-    for text, nulls in zip(names, warehouse.execute(f"SELECT {counts} FROM {table} AS strata_q")[0], strict=True):
-        if nulls:
-            problem = f"{clause} is broken: {text.value} is NULL in {int(nulls):,} of the rows"
-            raise ModelError(problem, hint=f"Filter those rows out, or fill them. {_KEPT}", position=text.position())
-
-
-def refuse_duplicates(
-    warehouse: Warehouse, table: str, columns: Sequence[Column], names: Sequence[Text], clause: str, hint: str
-) -> None:
-    dialect = warehouse.dialect
-    key = [require_column(columns, text, clause) for text in names]
-    texts = ", ".join(f"{dialect.to_text(dialect.quote(c.name), c.type)} AS strata_{n}" for n, c in enumerate(key))
-    grouped = ", ".join(dialect.quote(column.name) for column in key)
-    found = warehouse.execute(
-        f"SELECT {texts}, COUNT(*) AS strata_rows FROM {table} AS strata_q GROUP BY {grouped} HAVING COUNT(*) > 1"
-        f" ORDER BY 1 LIMIT {_EXAMPLES}"
-    )
-    if found:
-        examples = "; ".join(
-            ", ".join(f"{column.name} = {value}" for column, value in zip(key, values, strict=True)) + f" ({rows} rows)"
-            for *values, rows in found
-        )
-        problem = f"{clause} has duplicates"
-        raise ModelError(f"{problem}: {examples}", hint=hint, position=names[0].position(), outline=problem)

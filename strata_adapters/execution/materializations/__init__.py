@@ -1,0 +1,16 @@
+"""How a model's result is kept. Each way is one class, in one file."""
+
+from __future__ import annotations
+
+from strata_adapters.execution.materializations.base import Materialization
+from strata_adapters.execution.materializations.merge import Merge
+from strata_adapters.execution.materializations.table import Table
+from strata_adapters.planning.facts import Traits
+from strata_adapters.project.graph import Model
+
+#: The first that claims a model keeps it.
+MATERIALIZATIONS: list[type[Materialization]] = [Merge, Table]
+
+
+def materialization_of(model: Model) -> tuple[type[Materialization], Traits]:
+    return next((kind, traits) for kind in MATERIALIZATIONS if (traits := kind.claim(model)))

@@ -1,0 +1,71 @@
+"""What is known of a model before any of its inputs is scanned."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from strata_adapters.planning.expiry import Age
+from strata_adapters.planning.reasons import counted
+from strata_adapters.receipts import Receipt
+from strata_adapters.tables import TableInfo, same_columns
+
+_EDITED = "its rows are not provably those that Strata left"
+
+
+@dataclass(frozen=True)
+class Traits:
+    """All that planning knows of a materialization. One that `accumulates` keeps rows that its SQL no longer gives."""
+
+    strategy: str
+    accumulates: bool = False
+
+
+@dataclass(frozen=True)
+class TableFacts:
+    """A model's own table beside its receipt. `content` is the table's, as in a receipt, if it was measured."""
+
+    receipt: Receipt | None
+    table: TableInfo | None
+    rows: int | None
+    content: str | None
+    #: Why a receipt under the model's name does not count as its own.
+    disowned: str | None
+
+    @property
+    def history(self) -> Receipt | None:
+        """The receipt, if the table has rows from a publish that ended."""
+        return self.receipt if self.receipt and self.receipt.version and self.rows else None
+
+    @property
+    def target_change(self) -> str | None:
+        """How the table differs from what its receipt describes, if it does."""
+        receipt, table = self.receipt, self.table
+        if receipt is None or table is None:
+            return None
+        if receipt.intent:
+            return "the last publish was cut off"
+        if table.is_view != receipt.is_view or table.identity != receipt.identity:
+            return "the table was replaced by someone else"
+        if not same_columns(table.columns, receipt.columns):
+            return "the table's columns were changed by someone else"
+        if self.rows is not None and self.rows != receipt.rows:
+            return f"the table has {counted(self.rows, 'row')}, and Strata left {receipt.rows:,}"
+        return _EDITED if self.content and receipt.content and self.content != receipt.content else None
+
+    @property
+    def is_edited(self) -> bool:
+        """Whether only values in its rows differ."""
+        return self.target_change == _EDITED
+
+
+@dataclass(frozen=True, kw_only=True)
+class Facts(TableFacts):
+    traits: Traits
+    age: Age | None
+    #: The models that it reads and that were or are to be refreshed.
+    stale_parents: tuple[str, ...]
+    #: A sentence for each expired source upstream.
+    expired_sources: Mapping[str, str]
+    #: A digest of the other tables that its checks read.
+    check_inputs: str | None

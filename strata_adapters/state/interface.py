@@ -1,0 +1,85 @@
+"""What a command needs of the place where receipts are kept."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+from strata_adapters.receipts import FileNote, Ledger, Receipt
+from strata_adapters.state.state_tables import StateRows, StateTables
+from strata_adapters.tables import Relation, TableInfo
+from strata_adapters.warehouse import Staged, Warehouse
+
+
+@dataclass(frozen=True)
+class Publication:
+    """What becomes visible together. `where` picks the rows to replace; None is all. `before` is the old receipt."""
+
+    rows: Staged
+    where: str | None
+    state_rows: Sequence[StateRows]
+    receipt: Receipt
+    ledger: Ledger
+    before: Receipt | None
+
+
+class State(ABC):
+    """One command's view of the receipts. Call `open` or `resume` first."""
+
+    #: Whether a receipt is kept on its table, whose identity changes with the rows. No edit then goes unseen.
+    is_on_tables = False
+
+    def __init__(self, warehouse: Warehouse) -> None:
+        self._warehouse = warehouse
+        #: What `resume` needs in order to carry on from here.
+        self.revisions: dict[str, int] = {}
+
+    def open(self, relations: Collection[Relation]) -> dict[Relation, TableInfo]:
+        """Read the receipts, and what the catalog says of these tables, in a fixed number of statements."""
+        return self._warehouse.tables(relations)
+
+    def resume(self, revisions: Mapping[str, int]) -> None:
+        """Where the warehouse is known to be just as it was when it had these `revisions`."""
+        self.revisions.update(revisions)
+
+    def state_tables(self, model: Relation, receipt: Receipt | None) -> StateTables:
+        marks = receipt.state_tables if receipt else {}
+        return StateTables(self._warehouse, model, marks, keeps_old=self.is_on_tables)
+
+    def prune(self) -> None:  # noqa: B027  (a lake keeps its past until it is vacuumed)
+        """Delete what later receipts have replaced."""
+
+    @abstractmethod
+    def prepare(self, schema: str | None = None) -> None:
+        """Make what the first write needs, and this schema. Call it outside any transaction."""
+
+    @abstractmethod
+    def receipt(self, model: Relation, *, again: bool = False) -> Receipt | None:
+        """The receipt as `open` found it, or, with `again`, as it is now."""
+
+    @abstractmethod
+    def ledger(self, model: Relation, version: str) -> Ledger | None:
+        """The ledger of that version of the table; None if another run has since replaced it."""
+
+    @abstractmethod
+    def write(self, model: Relation, receipt: Receipt, ledger: Ledger | None = None) -> None:
+        """A new receipt for rows that stay as they are, with its ledger if that changed."""
+
+    @abstractmethod
+    def publish(self, publication: Publication) -> Receipt:
+        """Inside `Warehouse.staging`. Returns the receipt as it was stored."""
+
+    @abstractmethod
+    def file_notes(self, source: str) -> dict[str, FileNote]: ...
+
+    @abstractmethod
+    def write_file_notes(self, source: str, notes: Mapping[str, FileNote]) -> None: ...
+
+
+@runtime_checkable
+class KeepsState(Protocol):
+    """A warehouse that publishes and keeps receipts in a way of its own, as a lake does."""
+
+    def open_state(self) -> State: ...

@@ -1,0 +1,94 @@
+"""What only some warehouses can do. Each class is one ability; a plugin has it by overriding that class's methods."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+from strata_adapters.errors import ProjectError
+from strata_adapters.files import FileReader, LocalRows
+from strata_adapters.tables import Relation
+from strata_adapters.warehouse.required import Required
+from strata_adapters.warehouse.values import About, Settings, TableFiles
+
+_ROWS_PER_INSERT = 500
+
+
+class FileSources(Required):
+    """Reads local files itself, or has a bulk loader. With neither, their rows are inserted."""
+
+    #: Set it to refuse file sources, rather than `load` them: a sentence on how users get files into this warehouse.
+    how_to_load: str | None = None
+
+    @property
+    def files(self) -> FileReader | None:
+        """The reader of file sources, if the warehouse can read local files."""
+        return None
+
+    def load(self, relation: Relation, rows: LocalRows) -> None:
+        """Make a new table that holds the rows of a file source. Override it with the warehouse's bulk loader."""
+        dialect, table, texts = self.dialect, self.dialect.relation(relation), rows.texts()
+        columns = ", ".join(f"{dialect.quote(column.name)} {dialect.type_sql(column.type)}" for column in rows.columns)
+        self.execute(f"CREATE TABLE {table} ({columns})")
+        while batch := list(islice(texts, _ROWS_PER_INSERT)):
+            values = (
+                ", ".join(
+                    "NULL" if t is None else dialect.from_text(t, c.type)
+                    for t, c in zip(row, rows.columns, strict=True)
+                )
+                for row in batch
+            )
+            self.execute(f"INSERT INTO {table} VALUES ({'), ('.join(values)})")
+
+
+class FileLists(Required):
+    """Keeps a table as a list of files."""
+
+    def table_files(self, relation: Relation) -> TableFiles | None:
+        """The table's files, if its metadata lists them. Its changes are then found by reading only new ones."""
+        return None
+
+
+class Embedded(Required):
+    """Runs inside Strata's process."""
+
+    def revision(self) -> str | None:
+        """A text that changes whenever anything in the warehouse does, if nobody else can write until `close`.
+
+        A run that finds it as the last run left it does not ask for tables, row counts or receipts.
+        """
+        return None
+
+    def upkeep(self) -> Callable[[], None] | None:
+        """Work that is due, and needs the warehouse to itself. A run lets its open models finish, and then calls it."""
+        return None
+
+
+class ArrowBatches(Required):
+    """Gives the server's clients their rows without passing them through Python."""
+
+    def arrow(self, select: str) -> Iterator[Any] | None:
+        """A query's rows as Arrow record batches, at least one, if the engine makes them itself."""
+        return None
+
+
+class Labelling(Required):
+    """Has a catalog that holds a model's description, tier and provenance."""
+
+    def annotate(self, relation: Relation, about: About) -> None:
+        """Called for a model that a run did not rebuild, since labels can change while rows do not."""
+
+
+class DbtProfiles(Required):
+    """Has a dbt adapter."""
+
+    @classmethod
+    def from_dbt_profile(cls, output: Mapping[str, Any]) -> Settings:
+        """How to reach what a target of a dbt profile reaches. The adapter's `type` is one of `schemes`."""
+        hint = "Its Warehouse needs the method from_dbt_profile. The macros still work under plain dbt."
+        raise ProjectError(f"the plugin for {cls.schemes[0]} cannot read a dbt profile", hint=hint)
+
+    def default_timezone(self) -> str | None:
+        """The zone in which dbt's connection works, if that need not be the one that `from_dbt_profile` gave."""
+        return None

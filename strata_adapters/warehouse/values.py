@@ -1,0 +1,83 @@
+"""The values that pass between Strata and a warehouse's plugin."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from strata_adapters.partitioning import PartitionKey, Slice
+from strata_adapters.provenance import Labels
+from strata_adapters.tables import Column, Relation, TableInfo
+from strata_adapters.tracing import Traced
+
+Row = Sequence[Any]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to connect. Relative paths in the URL start at `folder`. A read-only connection creates nothing."""
+
+    url: str
+    timezone: str = "UTC"
+    read_only: bool = False
+    folder: Path = Path()
+    #: Statements for each new connection, where the plugin's own `from_dbt_profile` asked for some.
+    setup: tuple[str, ...] = ()
+    #: Whether nothing else in this process uses the warehouse, as in `strata run`.
+    alone: bool = False
+
+
+@dataclass(frozen=True)
+class Origin:
+    """An input of a model: its table, unless it is made of files, and the labels that the project gives it."""
+
+    name: str
+    relation: Relation | None
+    labels: Labels
+
+
+@dataclass(frozen=True)
+class About:
+    """What a project says of a model, for a warehouse that keeps a catalog."""
+
+    description: str | None
+    labels: Labels
+    primary_key: tuple[str, ...]
+    inputs: tuple[Origin, ...]
+    #: Whether the table may hold rows from what its inputs were before.
+    keeps_history: bool
+    #: Works out what each column is made from, with inputs named as in `inputs`.
+    trace: Callable[[], Sequence[Traced]] | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class Staged:
+    """Checked rows in a staging table, ready to go into `target`.
+
+    `existing` is the target as it is now, and `same_keys` says that Strata built it with these keys. In a partial
+    refresh, every row that is replaced lies in one of `slices`.
+    """
+
+    relation: Relation
+    target: Relation
+    columns: tuple[Column, ...]
+    keys: tuple[PartitionKey, ...] = ()
+    existing: TableInfo | None = None
+    same_keys: bool = False
+    slices: frozenset[Slice] | None = None
+    about: About | None = None
+
+
+class TableFiles(ABC):
+    """One version of a table that is kept as a list of files."""
+
+    @abstractmethod
+    def versions(self) -> Mapping[str, str]:
+        """Each file's name, and a version that changes whenever its rows may."""
+
+    @abstractmethod
+    def select(self, files: Collection[str] | None, file_column: str | None = None) -> str:
+        """The rows of these files, or else of all. With `file_column`, a last column holds each row's file."""
