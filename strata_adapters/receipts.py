@@ -48,7 +48,7 @@ class Receipt:
     is_view: bool = False
     #: A digest of the checks that all its rows have been through.
     checks: str | None = None
-    #: A digest of the other tables that those checks read, as they then were.
+    #: Digests of the other tables that those checks read, as they then were.
     check_inputs: str | None = None
     #: The name of the project that built it.
     project: str | None = None

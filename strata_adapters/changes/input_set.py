@@ -6,9 +6,9 @@ import threading
 from collections.abc import Collection, Sequence
 from functools import partial
 
-from strata_adapters.changes.file_inputs import CallInput, FileInput
+from strata_adapters.changes.file_inputs import CallInput, FileInput, ListedInput
 from strata_adapters.changes.fingerprints import Probe
-from strata_adapters.changes.inputs import WHOLE, FiledTableInput, Input, ModelInput, TableInput
+from strata_adapters.changes.inputs import FiledTableInput, Input, ModelInput, TableInput
 from strata_adapters.changes.inventory import Inventory
 from strata_adapters.changes.loaded_inputs import LoadedInput, mirror_of
 from strata_adapters.changes.predicates import Term, terms_of
@@ -70,13 +70,14 @@ class InputSet:
     def of_checks(self, model: Model) -> dict[str, Input]:
         return {name: self.get(name, model) for name in model.check_reads}
 
-    def digest_for_checks(self, model: Model) -> str:
-        """Of the other tables that the model's checks read: of their versions, or else of their rows."""
-        found: dict[str, object] = {}
-        for name, rows in self.of_checks(model).items():
-            probe = None if rows.version else Probe(rows.columns, (), self._warehouse.hash_version)
-            found[name] = list(rows.scan(probe, [WHOLE])[WHOLE].fingerprints.values()) if probe else rows.version
-        return digest(found)
+    def state_for_checks(self, model: Model, before: str | None) -> str:
+        """Two digests of the other tables that the model's checks read: of their content, and of their versions."""
+        inputs = self.of_checks(model)
+        versions = {name: rows.version for name, rows in inputs.items()}
+        if before and all(versions.values()) and before.endswith(digest(versions)):
+            return before
+        content = digest({name: self._content(rows) for name, rows in inputs.items()})
+        return f"{content} {digest({name: rows.version for name, rows in inputs.items()})}"
 
     def assume(self, name: str, stand_in: Input) -> None:
         self._inputs[name] = stand_in
@@ -84,6 +85,13 @@ class InputSet:
     def close(self) -> None:
         if self._local_engine is not None:
             self._local_engine.close()
+
+    def _content(self, rows: Input) -> object:
+        """A file that was only copied or touched has a new version, so files are read. Elsewhere a version will do."""
+        if rows.version and not isinstance(rows, ListedInput):
+            return rows.version
+        scanned = rows.scan(Probe(rows.columns, (), self._warehouse.hash_version), list(rows.segments()))
+        return sorted(list(segment.fingerprints.values()) for segment in scanned.values())
 
     def _source(self, name: str, reader: Model | None) -> Input:
         source = self._graph.sources[name]

@@ -77,7 +77,7 @@ class Pipeline:
         self._ages.cutoffs(model, [self.policy.now])
         if model.check_reads and (self._writes or own.receipt):
             with suppress(*MODEL_ERRORS):  # the checks themselves will say what is wrong
-                check_inputs = self.inputs.digest_for_checks(model)
+                check_inputs = self.inputs.state_for_checks(model, own.receipt.check_inputs if own.receipt else None)
         facts = Facts(
             **vars(own),
             traits=materialization_of(model)[1],

@@ -67,5 +67,5 @@ class Facts(TableFacts):
     stale_parents: tuple[str, ...]
     #: A sentence for each expired source upstream.
     expired_sources: Mapping[str, str]
-    #: A digest of the other tables that its checks read.
+    #: Of the other tables that its checks read: a digest of their content, a space, and one of their versions.
     check_inputs: str | None

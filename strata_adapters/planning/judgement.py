@@ -110,9 +110,9 @@ def date_moved(model: Model, receipt: Receipt, policy: Policy) -> bool:
 def is_unchecked(model: Model, facts: Facts) -> bool:
     """Whether rows that are in the table have yet to pass the checks as they are now."""
     old = facts.receipt
-    return bool(model.checks) and not (
-        old and (old.checks, old.check_inputs) == (model.checks_digest, facts.check_inputs)
-    )
+    if old is None or old.checks != model.checks_digest:
+        return bool(model.checks)
+    return (old.check_inputs or "").split()[:1] != (facts.check_inputs or "").split()[:1]
 
 
 def history_refusal(model: Model, change: str) -> ModelError:
