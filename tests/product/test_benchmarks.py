@@ -6,7 +6,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 # The benchmarks are no installed package.
-sys.path.append(str(Path(__file__).parents[1]))
+sys.path.append(str(Path(__file__).parents[2]))
 
 from benchmarks.comparison import workloads
 from benchmarks.comparison.contenders import ByHand, Strata
@@ -37,7 +37,7 @@ def test_a_wrong_result_is_marked_and_right_ones_are_not(tmp_path):
         "Forgetful": [True, True, False],
     }
 
-    page = Path(shutil.copy(Path(__file__).parents[1] / "docs/performance.md", tmp_path))
+    page = Path(shutil.copy(Path(__file__).parents[2] / "docs/performance.md", tmp_path))
     manual.update(tmp_path, "deep", Part(workload=workload.description, setting="Here", rows=rows))
     before, table, after = page.read_text().replace("<!-- /deep -->", "<!-- deep -->").split("<!-- deep -->")
     assert before.startswith("# Performance") and "<!-- partitioning -->" in after

@@ -1,6 +1,6 @@
 import pytest
-from dashboard.browsing import chromium
 from playwright.sync_api import expect
+from server.dashboard.browsing import chromium
 
 expect.set_options(timeout=20_000)
 

@@ -17,7 +17,7 @@ from strata_adapters.cli.catalog_arguments import VERBS
 from strata_adapters.cli.commands import COMMANDS
 from strata_adapters.language import parse
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"
 PAGES = [
     ROOT / "README.md",

@@ -1,12 +1,12 @@
-"""Takes the README's picture: `PYTHONPATH=tests python -m dashboard.screenshots docs/dashboard.png`."""
+"""Takes the README's picture: `PYTHONPATH=tests python -m server.dashboard.screenshots docs/dashboard.png`."""
 
 import sys
 import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from dashboard.browsing import chromium
 from flights import copy_example
+from server.dashboard.browsing import chromium
 
 from support import Sandbox
 

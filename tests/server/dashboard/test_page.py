@@ -7,9 +7,9 @@ from contextlib import chdir
 import duckdb
 import pytest
 from catalog.lakes import strata
-from dashboard.projects import DESCRIBED, NAMED, SECRET, build
 from playwright.sync_api import expect
 from prometheus_client.parser import text_string_to_metric_families
+from server.dashboard.projects import DESCRIBED, NAMED, SECRET, build
 from server.servers import serving
 
 from strata_adapters.server.dashboard.page import page as render

@@ -12,7 +12,7 @@ from flights import EXAMPLE
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("third party")]
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 UV = [sys.executable, "-m", "uv", "--quiet"]
 
 

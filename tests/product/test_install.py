@@ -11,7 +11,7 @@ from uv import find_uv_bin
 
 pytestmark = pytest.mark.slow
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 UV = find_uv_bin()
 ORIGINS = ["wheels", "git", "checkout"]
 
