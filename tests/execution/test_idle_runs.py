@@ -7,6 +7,7 @@ import sys
 import duckdb
 import pytest
 
+from strata_adapters.errors import Locked
 from strata_duckdb import session, warehouse
 from support import Sandbox, actions, codes
 
@@ -84,7 +85,7 @@ def test_a_write_between_the_look_at_the_file_and_its_opening_stops_the_run(buil
 
     monkeypatch.setattr(session, "open_database", overtaken)
     add_day(built, 3)
-    with pytest.raises(warehouse.Locked, match="as this run began"):
+    with pytest.raises(Locked, match="as this run began"):
         run_alone(built)
     assert codes(run_alone(built)["total"])[0] == "target_changed"
 

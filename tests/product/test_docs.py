@@ -15,6 +15,7 @@ import strata_adapters
 from strata_adapters.cli import main
 from strata_adapters.cli.catalog_arguments import VERBS
 from strata_adapters.cli.commands import COMMANDS
+from strata_adapters.execution import materializations
 from strata_adapters.language import parse
 
 ROOT = Path(__file__).parents[2]
@@ -22,6 +23,7 @@ DOCS = ROOT / "docs"
 PAGES = [
     ROOT / "README.md",
     ROOT / "CHANGELOG.md",
+    ROOT / "CONTRIBUTING.md",
     *sorted(DOCS.rglob("*.md")),
     *sorted(ROOT.glob("[ep]*/*/README.md")),
 ]
@@ -68,6 +70,18 @@ def test_python_examples_run_in_a_starter_project(box, code):
     box.write(code, "example.py")
     done = subprocess.run([sys.executable, "example.py"], cwd=box.folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_the_materialization_in_the_guide_for_contributors_works(box, monkeypatch):
+    names = {}
+    exec(blocks(ROOT / "CONTRIBUTING.md", "python")[0], names)
+    monkeypatch.setattr(materializations, "MATERIALIZATIONS", [names["Log"], *materializations.MATERIALIZATIONS])
+    box.write("model seen_log { from raw }")
+    for value in (1, 2):
+        box.sql(f"create or replace table raw as select {value} as n")
+        assert box.run().ok
+    assert box.run()["seen_log"].action == "skipped"
+    assert box.rows("seen_log") == [("1",), ("2",)]
 
 
 @pytest.mark.parametrize("code", blocks(DOCS / "operations.md", "toml"))
