@@ -104,6 +104,7 @@ class Project(ConfiguredWarehouse):
         partitions: Names = (),
         allow_removal: bool = False,
         strict: bool = False,
+        partial: str | None = None,
         now: Instant = None,
         threads: int | None = None,
         on_progress: runner.Listener | None = None,
@@ -112,7 +113,7 @@ class Project(ConfiguredWarehouse):
         """Refresh what is stale. A model that fails is reported, not raised."""
         if threads is not None and threads < 1:
             raise ProjectError(f"cannot run on {threads} threads", hint="Give a number of 1 or more.")
-        policy = self._policy(now, freshness, partitions, full_refresh, allow_removal, strict)
+        policy = self._policy(now, freshness, partitions, full_refresh, allow_removal, strict, partial=partial)
 
         def work() -> Report[ModelResult]:
             with (
@@ -139,11 +140,12 @@ class Project(ConfiguredWarehouse):
         partitions: Names = (),
         allow_removal: bool = False,
         strict: bool = False,
+        partial: str | None = None,
         now: Instant = None,
     ) -> Report[ModelResult]:
         """What `run` would do, and why. Writes nothing."""
         with self._pipeline(
-            select, self._policy(now, freshness, partitions, full_refresh, allow_removal, strict)
+            select, self._policy(now, freshness, partitions, full_refresh, allow_removal, strict, partial=partial)
         ) as pipeline:
             return plan_models(pipeline)
 

@@ -7,6 +7,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime
+from functools import cached_property
 
 from strata_adapters.partitioning import Partition, Slice
 from strata_adapters.tables import Column, DataType
@@ -19,6 +20,15 @@ Fingerprints = Mapping[Slice, Fingerprint]
 def digest(value: object) -> str:
     """A short, stable name for a JSON value."""
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:24]
+
+
+@dataclass(frozen=True)
+class Cost:
+    """How long staging took when the model was last built whole, from so many rows, and when it last went by key."""
+
+    rows_read: int
+    whole_seconds: float
+    key_seconds: float = 0
 
 
 @dataclass(frozen=True)
@@ -64,6 +74,9 @@ class Receipt:
     #: With `intent`: the content that the publish was to leave, and the state tables that go with that.
     intended_content: str | None = None
     intended_tables: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    #: For each input that is followed row by row, the state of it that the ledger describes.
+    cursors: Mapping[str, str] = field(default_factory=dict)
+    cost: Cost | None = None
 
     @property
     def accumulated(self) -> bool:
@@ -96,6 +109,11 @@ class InputRecord:
                 totals[part] = (earlier[0] + rows, earlier[1] + hashes)
         return totals
 
+    @cached_property
+    def total(self) -> Fingerprint:
+        sums = [each for segment in self.segments.values() for each in segment.fingerprints.values()]
+        return sum(rows for rows, _ in sums), sum(hashes for _, hashes in sums)
+
 
 @dataclass(frozen=True)
 class PartitionRecord:
@@ -122,6 +140,11 @@ class Ledger:
 
 def content_of(hash_version: str, hashes: int) -> str:
     return f"{hash_version} {hashes}"
+
+
+def content_with(content: str, hashes: int) -> str:
+    hash_version, _, before = content.rpartition(" ")
+    return content_of(hash_version, int(before) + hashes)
 
 
 @dataclass(frozen=True)

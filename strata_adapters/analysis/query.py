@@ -94,8 +94,17 @@ class Query:
     def reads_today(self) -> bool:
         return slot(TODAY) in self.template
 
+    @property
+    def occurrences(self) -> list[int]:
+        """The number of the reference at each place where the text names an input."""
+        return [int(name) for name in _SLOT.findall(self.template) if name.isdecimal()]
+
     def fill(self, tables: Sequence[str], dialect: Dialect, now: datetime) -> str:
         """The SQL, given a table expression for each reference, and the time in the project's zone."""
-        values = {NOW: dialect.instant(now), TODAY: dialect.from_text(now.date().isoformat(), DataType(Kind.DATE))}
-        values |= {str(number): sql for number, sql in enumerate(tables)}
-        return _SLOT.sub(lambda match: values[match[1]], self.template)
+        return self.fill_each([tables[number] for number in self.occurrences], dialect, now)
+
+    def fill_each(self, tables: Sequence[str], dialect: Dialect, now: datetime) -> str:
+        """The same, given a table expression for each occurrence."""
+        clock = {NOW: dialect.instant(now), TODAY: dialect.from_text(now.date().isoformat(), DataType(Kind.DATE))}
+        remaining = iter(tables)
+        return _SLOT.sub(lambda match: clock.get(match[1]) or next(remaining), self.template)

@@ -8,6 +8,7 @@ from datetime import UTC, date, datetime, time
 from functools import cached_property
 
 from strata_adapters.analysis.edges import CLOCK, EARLIER_MARK, INPUT_SCHEMA, TODAY_MARK, Edge
+from strata_adapters.analysis.grain import Grain
 from strata_adapters.analysis.query import clock_text_cause
 from strata_adapters.changes.fingerprints import Probe, fingerprint
 from strata_adapters.changes.inputs import Input
@@ -20,7 +21,7 @@ from strata_adapters.planning.policy import Policy
 from strata_adapters.project.cache import Cache
 from strata_adapters.project.contracts import check_clause_columns, contract_casts, with_casts
 from strata_adapters.project.graph import Model
-from strata_adapters.tables import Column, DataType, find_column
+from strata_adapters.tables import Column, DataType, Kind, find_column
 from strata_adapters.warehouse import Warehouse
 
 # The columns of a PIVOT come from the data.
@@ -54,7 +55,11 @@ class BoundModel:
     def select(self, tables: Mapping[str, str] | None = None) -> str:
         """The model's SQL with its contract's casts, over these table expressions or else over the whole inputs."""
         sql = self._written({name: (tables or {}).get(name) or each.table() for name, each in self.inputs.items()})
-        return with_casts(self._dialect, sql, self._written_columns, self._casts) if self._casts else sql
+        return self._with_casts(sql)
+
+    def select_each(self, tables: Sequence[str]) -> str:
+        """The same, over a table expression for each occurrence of an input."""
+        return self._with_casts(self.model.query.fill_each(tables, self._dialect, self._policy.local_now))
 
     @cached_property
     def columns(self) -> tuple[Column, ...]:
@@ -78,10 +83,27 @@ class BoundModel:
     def partition_terms(self) -> list[Term]:
         return terms_of(self.partition_keys, self._dialect)
 
-    @property
-    def grain(self) -> list[Term]:
-        """The values for which the edges are proved, and so by which rows can be replaced."""
-        return self.partition_terms
+    @cached_property
+    def grain(self) -> Grain:
+        model = self.model
+        inputs = tuple(model.slots[number] for number in model.query.occurrences)
+        if why := self._never_in_part():
+            return Grain.none(inputs, why)
+        tables = [self._placeholder(str(number)) for number in range(len(inputs))]
+        sql = model.query.fill_each(tables, self._dialect, _noon(self._policy.today))
+        schemas = {name: each.columns for name, each in self.inputs.items()}
+        # A cast to any other type can give two values the same key.
+        recast = {name.lower() for name, cast in self._casts.items() if cast.kind is not Kind.INTEGER}
+        eligible = [c.name for c in self.columns if c.name.lower() not in {*recast, *model.query.audit_columns}]
+        given = (sql, inputs, schemas, self.columns, eligible, [text.value for text in model.declared.primary_key])
+
+        def analyse() -> Grain:
+            from strata_adapters.analysis.grain_choice import find_grain
+
+            return find_grain(*given, self._dialect.sqlglot_name, self._type_of)
+
+        question = ["grain", self._dialect.name, self._warehouse.hash_version, repr(given)]
+        return self._cache.get(question, Grain, analyse, secret=model.holds_secret)
 
     @cached_property
     def volatile(self) -> str | None:
@@ -140,12 +162,12 @@ class BoundModel:
             return Probe(read, joined, self._warehouse.hash_version, by_bucket=True)
         terms = [
             Term(key.sql, term.type, find_column(columns, key.column or ""), key.unit) if key else None
-            for key, term in zip(edge.keys, self.grain, strict=True)
+            for key, term in zip(edge.keys, self.partition_terms, strict=True)
         ]
         return Probe(read, terms, self._warehouse.hash_version)
 
     def _analyse(self, sql: str, *, of_clock: bool) -> dict[str, Edge]:
-        keys = [(term.sql, term.type) for term in self.grain]
+        keys = [(term.sql, term.type) for term in self.partition_terms]
         schemas = {name: each.columns for name, each in self.inputs.items()}
 
         def analyse() -> dict[str, Edge]:
@@ -157,9 +179,11 @@ class BoundModel:
         return self._cache.get(question, dict[str, Edge], analyse, secret=self.model.holds_secret)
 
     def _on_day(self, today: date) -> str:
-        """The time of day matters to no analysis, and would make each one new to the cache."""
         tables = [self._placeholder(name) for name in self.model.slots]
-        return self.model.query.fill(tables, self._dialect, datetime.combine(today, time(12), UTC))
+        return self.model.query.fill(tables, self._dialect, _noon(today))
+
+    def _with_casts(self, sql: str) -> str:
+        return with_casts(self._dialect, sql, self._written_columns, self._casts) if self._casts else sql
 
     def _decides_rows(self, column: str) -> bool:
         declared = self.model.declared
@@ -184,10 +208,13 @@ class BoundModel:
         return f"{INPUT_SCHEMA}.{self._dialect.quote(name)}"
 
     def _never_partial(self) -> str | None:
+        return (
+            self._never_in_part() if self.model.partition_by or self.model.handed else "the model has no partition_by"
+        )
+
+    def _never_in_part(self) -> str | None:
         if self.model.handed:
             return f"it goes to dbt: {self.model.handed}"
-        if not self.model.partition_by:
-            return "the model has no partition_by"
         if self.traits.accumulates:
             return "a merge compares the whole result with the table"
         if hidden := [c for each in self.inputs.values() for c in each.hidden_columns(self.model.query.template)]:
@@ -217,3 +244,8 @@ class BoundModel:
             return self._warehouse.describe(f"SELECT {expression} AS v")[0].type
         except WarehouseError:
             return None
+
+
+def _noon(day: date) -> datetime:
+    """The time of day matters to no analysis, and would make each one new to the cache."""
+    return datetime.combine(day, time(12), UTC)

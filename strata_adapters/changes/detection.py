@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from strata_adapters.analysis.edges import Edge
 from strata_adapters.changes.bound_model import BoundModel
 from strata_adapters.changes.fingerprints import list_partitions
+from strata_adapters.changes.following import Follower, Trail
 from strata_adapters.changes.inputs import WHOLE
 from strata_adapters.changes.spreading import ReachFinder
 from strata_adapters.errors import WarehouseError
@@ -34,12 +35,16 @@ class Detection:
     differences: Differences = field(default_factory=Differences)
     ledger: Ledger | None = None
     edges: Mapping[str, Edge] = field(default_factory=dict)
+    trail: Trail = field(default_factory=Trail)
 
 
 class Detector:
     """With `keeps_content`, a table's partitions are hashed as well as counted."""
 
-    def __init__(self, warehouse: Warehouse, policy: Policy, *, writes: bool, keeps_content: bool) -> None:
+    def __init__(
+        self, warehouse: Warehouse, policy: Policy, follower: Follower, *, writes: bool, keeps_content: bool
+    ) -> None:
+        self._follower = follower
         self._warehouse = warehouse
         self._policy = policy
         self._writes = writes
@@ -55,8 +60,12 @@ class Detector:
         finder = ReachFinder(bound, self._warehouse.dialect, partitions)
         edges, records, changes = {}, {}, {}
         for name in names:
-            old = before.inputs.get(name)
-            edges[name], records[name] = _record(bound, name, bound.edges[name], None if search.distrusts else old)
+            old, edge, advanced = before.inputs.get(name), bound.edges[name], None
+            trusted = None if search.distrusts else old
+            if trusted and receipt and name in receipt.cursors and name in search.compared:
+                probe = bound.probe(name, edge)
+                advanced = self._follower.advanced(name, bound.inputs[name], probe, trusted, receipt.cursors[name])
+            edges[name], records[name] = (edge, advanced) if advanced else _record(bound, name, edge, trusted)
             if name in search.compared:
                 changes[name] = _change(bound, finder, name, edges[name], old, records[name])
         if receipt and search.follows_date:
@@ -97,12 +106,18 @@ class Detector:
 
 
 def moved_since(
-    bound: BoundModel, detection: Detection, rebuilt: frozenset[Slice], filters: Mapping[str, str] | None = None
+    bound: BoundModel,
+    detection: Detection,
+    rebuilt: frozenset[Slice],
+    filters: Mapping[str, str] | None = None,
+    mirrored: Collection[str] = (),
 ) -> frozenset[Slice]:
-    """The rebuilt slices whose inputs may have moved between being fingerprinted and being read."""
+    """The rebuilt slices whose inputs may have moved between being fingerprinted and being read, if not `mirrored`."""
     assert detection.ledger is not None
     unsettled = frozenset[Slice]()
     for name, rows in bound.inputs.items():
+        if name in mirrored:
+            continue
         if rows.version is not None:
             unsettled |= rebuilt if rows.moved() else frozenset()
             continue
@@ -147,7 +162,7 @@ def _record(bound: BoundModel, name: str, edge: Edge, old: InputRecord | None) -
 def _change(
     bound: BoundModel, finder: ReachFinder, name: str, edge: Edge, old: InputRecord | None, new: InputRecord
 ) -> Change | None:
-    whole = everything(len(bound.grain))
+    whole = everything(len(bound.partition_terms))
     if old and _typed(old.columns) != _typed(new.columns):
         return Change(whole, _column_change(old.columns, new.columns), retyped=True)
     if old is None or old.probe != new.probe:

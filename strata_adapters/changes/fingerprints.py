@@ -36,7 +36,7 @@ def fingerprint(
     """The fingerprint of each group that has rows, by the text of its values."""
     dialect = warehouse.dialect
     inner = [f"{term.sql} AS g{number}" for number, term in enumerate(groups)]
-    hashed = _row_hash(dialect, columns)
+    hashed = row_hash(dialect, columns)
     texts = [f"{dialect.to_text(f'g{number}', term.type)} AS t{number}" for number, term in enumerate(groups)]
     select = (
         f"SELECT {', '.join([*texts, 'COUNT(*) AS n', 'SUM(h) AS total'])}"
@@ -55,7 +55,7 @@ def measure_tables(
     for start in range(0, len(relations), size := warehouse.tables_per_statement):
         selects = (
             f"SELECT {number} AS t, COUNT(*) AS n, SUM(h) AS total"
-            f" FROM (SELECT {_row_hash(dialect, tables[at])} AS h FROM {dialect.relation(at)} AS strata_i) AS strata_q"
+            f" FROM (SELECT {row_hash(dialect, tables[at])} AS h FROM {dialect.relation(at)} AS strata_i) AS strata_q"
             for number, at in enumerate(relations[start : start + size], start)
         )
         for number, rows, total in warehouse.execute(" UNION ALL ".join(selects)):
@@ -63,7 +63,7 @@ def measure_tables(
     return found
 
 
-def _row_hash(dialect: Dialect, columns: Sequence[Column]) -> str:
+def row_hash(dialect: Dialect, columns: Sequence[Column]) -> str:
     return dialect.row_hash([(dialect.quote(column.name), column.type) for column in columns]) if columns else "0"
 
 
@@ -71,11 +71,13 @@ def list_partitions(
     warehouse: Warehouse, table: str, keys: Sequence[Term], hashed: Sequence[Column], version: str
 ) -> dict[Partition, PartitionRecord]:
     """A table's partitions, with the sum of their rows' hashes over the `hashed` columns, if there are any."""
-    dialect = warehouse.dialect
-    groups = [
-        key if key.type.is_exact else Term(dialect.to_text(key.sql, key.type), DataType(Kind.STRING)) for key in keys
-    ]
+    groups = partition_groups(warehouse.dialect, keys)
     return {
         partition: PartitionRecord(rows, version, str(total) if hashed else None)
         for partition, (rows, total) in fingerprint(warehouse, table, groups, hashed).items()
     }
+
+
+def partition_groups(dialect: Dialect, keys: Sequence[Term]) -> list[Term]:
+    """Terms by which rows are grouped together only if their partitions have the same name."""
+    return [k if k.type.is_exact else Term(dialect.to_text(k.sql, k.type), DataType(Kind.STRING)) for k in keys]

@@ -29,7 +29,7 @@ class ReachFinder:
         self._bound = bound
         self._partitions = partitions
         self._dialect = dialect
-        self._whole = everything(len(bound.grain))
+        self._whole = everything(len(bound.partition_terms))
 
     def of_slices(self, edge: Edge, changed: frozenset[Slice], detail: str | None) -> Change:
         if is_everything(changed):
@@ -73,10 +73,12 @@ class ReachFinder:
         self.has_read = True
         try:
             for key_query, select in zip(key_queries, selects, strict=True):
-                terms = [Term(f"strata_k{at}", bound.grain[at].type) for at in key_query.positions]
+                terms = [Term(f"strata_k{at}", bound.partition_terms[at].type) for at in key_query.positions]
                 rows = bound.distinct(select, terms)
                 values = (dict(zip(key_query.positions, row, strict=True)) for row in rows)
-                found = frozenset(tuple(each.get(at, ...) for at in range(len(bound.grain))) for each in values)
+                found = frozenset(
+                    tuple(each.get(at, ...) for at in range(len(bound.partition_terms))) for each in values
+                )
                 slices |= self._in_reach(found, key_query.ranged, key_query.reach)
         except WarehouseError as error:
             return self._unknown(detail, error)
@@ -89,7 +91,7 @@ class ReachFinder:
             return listed
         # With no end to the days, take those that the table has and those that a rebuild would have.
         self.has_read = True
-        exact = [key.type.is_exact for key in self._bound.grain]
+        exact = [key.type.is_exact for key in self._bound.partition_terms]
         known = {*self._partitions, *self._bound.partitions}
         named = {
             tuple(value if is_exact else ... for value, is_exact in zip(part, exact, strict=True)) for part in known

@@ -61,6 +61,10 @@ OPTIONS: dict[str, dict[str, Any]] = {
     },
     "--allow-removal": {"action": "store_true", "help": "let a refresh remove most of a table's partitions"},
     "--strict": {"action": "store_true", "help": "fail rather than rebuild a partitioned model whole"},
+    "--partial": {
+        "choices": ("auto", "always", "never"),
+        "help": "refresh only what a change reaches: where it pays (the default), wherever it is exact, or never",
+    },
     "--threads": {"metavar": "N", "type": int, "help": "how many models build at once"},
     "--openlineage": {"metavar": "FILE_OR_URL", "help": "send OpenLineage events there; else OPENLINEAGE_URL"},
     "--watch": {"action": "store_true", "help": "keep going: refresh at each threshold, and when a source changes"},
@@ -110,7 +114,7 @@ _ARGUMENTS: dict[str, dict[str, Any]] = OPTIONS | {
 }
 _PROJECT = "path? --warehouse --target --var"
 _MODELS = f"{_PROJECT} -s/--select --now"
-_REFRESH = f"{_MODELS} --freshness --full-refresh --partition --allow-removal --strict --threads"
+_REFRESH = f"{_MODELS} --freshness --full-refresh --partition --allow-removal --strict --partial --threads"
 _COMMANDS = {
     "init": ("start a small project", "path?"),
     "run": ("refresh what is stale", f"{_REFRESH} --openlineage --watch --interval"),

@@ -96,5 +96,6 @@ COMMANDS: dict[str, Callable[[Namespace], int]] = {
 
 
 def _refresh_options(arguments: Namespace) -> dict[str, Any]:
-    named = {name: getattr(arguments, name) for name in ("full_refresh", "freshness", "allow_removal", "strict", "now")}
+    names = ("full_refresh", "freshness", "allow_removal", "strict", "partial", "now")
+    named = {name: getattr(arguments, name) for name in names}
     return named | {"partitions": arguments.partition}

@@ -20,6 +20,7 @@ from strata_adapters.project.graph import Graph
 from strata_adapters.report import text
 from strata_adapters.report.printable import printable
 
+_PASSED_ON = ("freshness", "threads", "strict", "partial", "openlineage")
 _ONE_OFF = ("now", "full_refresh", "partition", "allow_removal")
 
 
@@ -31,7 +32,7 @@ def watch(arguments: Namespace) -> int:
 
     def load() -> tuple[Graph, Sequence[str], Callable[[], Report[ModelResult]]]:
         project = project_of(arguments)
-        options = {name: getattr(arguments, name) for name in ("freshness", "threads", "strict", "openlineage")}
+        options = {name: getattr(arguments, name) for name in _PASSED_ON}
         graph = project.graph()
         return graph, graph.select(arguments.select), partial(project.run, arguments.select, **options)
 

@@ -112,7 +112,17 @@ class ConfiguredWarehouse:
         models = [model.name.value for model in declared.models.values()] if declared else []
         return Monitor(self.folder, warehouse_id, self._target.name, self._config.monitoring, models)
 
-    def _policy(self, now: Instant, freshness: str | None = None, partitions: Names = (), *flags: bool) -> Policy:
+    def _policy(
+        self,
+        now: Instant,
+        freshness: str | None = None,
+        partitions: Names = (),
+        full_refresh: bool = False,
+        allow_removal: bool = False,
+        strict: bool = False,
+        partial: str | None = None,
+    ) -> Policy:
+        flags = (full_refresh, allow_removal, strict, partial or self._config.partial)
         return make_policy(self._config.timezone, now, freshness, listed(partitions), *flags)
 
     def _address(self) -> tuple[str, Path]:

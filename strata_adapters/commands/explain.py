@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from math import isinf
 
 from strata_adapters.analysis.edges import Edge
+from strata_adapters.analysis.grain import Grain, Route
 from strata_adapters.commands.sketch import sketch
 from strata_adapters.errors import Position
 from strata_adapters.execution.pipeline import Pipeline
@@ -39,6 +40,16 @@ class EdgeExplanation:
 
 
 @dataclass(frozen=True)
+class PathExplanation:
+    """How a changed row of an input gets to its keys, and how such rows are found; or `why` it can reach any key."""
+
+    input: str
+    path: str
+    changes_from: str
+    why: str | None
+
+
+@dataclass(frozen=True)
 class Explanation:
     name: str
     partition_by: tuple[str, ...]
@@ -46,9 +57,12 @@ class Explanation:
     layout: Layout
     merge_strategy: str
     volatile: str | None
+    grain: tuple[str, ...] | None
+    paths: tuple[PathExplanation, ...]
 
     def to_json(self) -> Json:
-        return vars(self) | {"edges": [edge.to_json() for edge in self.edges], "layout": vars(self.layout)}
+        edges, paths = [edge.to_json() for edge in self.edges], list(map(vars, self.paths))
+        return vars(self) | {"edges": edges, "layout": vars(self.layout), "paths": paths}
 
 
 def explain(pipeline: Pipeline, name: str) -> Explanation:
@@ -70,7 +84,34 @@ def explain(pipeline: Pipeline, name: str) -> Explanation:
         else Layout("", "the model has no partition_by"),
         merge_strategy=bound.traits.strategy,
         volatile=bound.volatile,
+        grain=bound.grain.shown,
+        paths=tuple(_explain_path(pipeline, bound.grain, read) for read in model.reads),
     )
+
+
+def _explain_path(pipeline: Pipeline, grain: Grain, name: str) -> PathExplanation:
+    def written(route: Route) -> str:
+        own = ", ".join(route.values)
+        joins = (
+            f"{own} = {', '.join(feed.values[at] for at in route.columns)} of {grain.inputs[feed.route.occurrence]}, "
+            f"then {written(feed.route)}"
+            for feed in route.via
+        )
+        return " or ".join(joins) or own
+
+    why = grain.why_broadcast(name)
+    paths = [written(route) for route in grain.routes if grain.inputs[route.occurrence] == name and not why]
+    paths += ["added to the sums, if no other input changed"] if grain.adds_up(name) else []
+    path = "; ".join(dict.fromkeys(paths)) or ("" if why else "nothing reads it")
+    return PathExplanation(name, path, _changes_from(pipeline, name), None if paths else why)
+
+
+def _changes_from(pipeline: Pipeline, name: str) -> str:
+    source, following = pipeline.graph.sources.get(name), pipeline.following
+    found = ["the files that were added"] if pipeline.state.is_on_tables or (source and source.patterns) else []
+    if following.copies and (source is None or following.follower.may_mirror(name)):
+        found.append("a mirror" if source else "its log")
+    return ", or else ".join(found) if found and (following.copies or pipeline.state.is_on_tables) else "nowhere"
 
 
 def _explain_edge(model: Model, name: str, edge: Edge, columns: tuple[str, ...]) -> EdgeExplanation:

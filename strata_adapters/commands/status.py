@@ -9,7 +9,7 @@ from strata_adapters.errors import NotLoaded
 from strata_adapters.execution.job import Job
 from strata_adapters.execution.parents import active_parents, settled_by_parents
 from strata_adapters.execution.pipeline import MODEL_ERRORS, Pipeline
-from strata_adapters.execution.results import ModelResult, ModelStatus, Report, failure
+from strata_adapters.execution.results import KeysReplaced, ModelResult, ModelStatus, Report, failure
 from strata_adapters.partitioning import KeyValue, SliceSet, in_order
 from strata_adapters.planning.facts import Facts
 from strata_adapters.planning.judgement import Judgement, Need
@@ -73,13 +73,13 @@ def _plan_model(pipeline: Pipeline, model: Model, waiting: Sequence[str]) -> Mod
         action = Action.PENDING
     notes = (*(found.plan.notes if found else ()), *pipeline.standing_notes(model))
     partitions = _planned_partitions(found) if found and action is Action.REFRESHED else None
-    return ModelResult(
-        model.name, action, (*reasons, *judgement.late), partitions, late=bool(judgement.late), notes=notes
-    )
+    keys = KeysReplaced(found.bound.grain.shown or (), None) if found and found.plan.by_key else None
+    reasons = (*reasons, *judgement.late)
+    return ModelResult(model.name, action, reasons, partitions, late=bool(judgement.late), notes=notes, keys=keys)
 
 
 def _planned_partitions(found: Job) -> list[list[KeyValue]]:
-    """The partitions that will be looked at. A merge learns them only by running."""
+    """The partitions that will be looked at. A merge, or a refresh by key, learns them only by running."""
     slices, differences = found.plan.slices or frozenset(), found.detection.differences
     existing = set(filter(SliceSet(slices).overlaps, differences.partitions))
     held = SliceSet(existing)

@@ -31,7 +31,9 @@ def in_batches(
     if refusal := removal_refusal(model, ledger.partitions, len(set(due) - bound.partitions), policy):
         raise refusal
     # If an input moved before the partitions were listed, the list may lack some.
-    doubtful = moved_since(bound, job.detection, everything(len(bound.grain)) if plan.slices is None else plan.slices)
+    doubtful = moved_since(
+        bound, job.detection, everything(len(bound.partition_terms)) if plan.slices is None else plan.slices
+    )
     results = []
     for start in range(0, len(due), size):
         batch = batch_of(plan, due[start:], size, doubtful)

@@ -18,6 +18,7 @@ from strata_adapters.changes.newest import NewestValues
 from strata_adapters.errors import ModelError, StrataError, WarehouseError, did_you_mean
 from strata_adapters.execution.batching import in_batches
 from strata_adapters.execution.checks import Checker, with_checks
+from strata_adapters.execution.following import Following
 from strata_adapters.execution.job import Job
 from strata_adapters.execution.materializations import materialization_of
 from strata_adapters.execution.receipting import Receipting
@@ -62,10 +63,13 @@ class Pipeline:
         self._cache = cache
         self._writes = writes
         self._keeps_content = not state.is_on_tables
-        self._detector = Detector(warehouse, policy, writes=writes, keeps_content=self._keeps_content)
+        self.following = following = Following(warehouse, state, graph, inventory, policy, locked)
+        self._detector = Detector(
+            warehouse, policy, following.follower, writes=writes, keeps_content=self._keeps_content
+        )
         hash_version = (lambda: warehouse.hash_version) if self._keeps_content else None
         self._receipting = Receipting(graph.project, policy, hash_version)
-        self._refresher = Refresher(warehouse, state, inventory, policy, self._receipting)
+        self._refresher = Refresher(warehouse, state, inventory, policy, self._receipting, following)
 
     def close(self) -> None:
         self.inputs.close()
@@ -110,10 +114,11 @@ class Pipeline:
             detection = Detection(
                 Differences(key_types=facts.receipt.key_types if facts.receipt and need is Need.COMPARE else ())
             )
-        plan = decide(model, facts, judgement, detection.differences, self.policy)
-        if plan.refusal:
-            raise plan.refusal
-        return Job(model, bound, facts, detection, plan)
+        job = Job(model, bound, facts, detection, decide(model, facts, judgement, detection.differences, self.policy))
+        job = job if waiting else self.following.planned(job, judgement)
+        if job.plan.refusal:
+            raise job.plan.refusal
+        return job
 
     def carry_out(self, job: Job) -> ModelResult:
         """Stage, check and publish; or note that the table still holds."""

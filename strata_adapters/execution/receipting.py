@@ -50,6 +50,8 @@ class Receipting:
             unsettled=bool(ledger.unsettled),
             checks=model.checks_digest,
             check_inputs=facts.check_inputs,
+            cursors=job.detection.trail.cursors,
+            cost=old.cost if old else None,
         )
 
     def confirmed(self, job: Job, old: Receipt, *, has_new_ledger: bool) -> Receipt:
@@ -66,7 +68,7 @@ class Receipting:
         if ledger is not None:
             today = policy.today if model.query.reads_today else old.today
             receipt = replace(receipt, inputs=job.bound.versions, unsettled=False, today=today)
-            receipt = replace(receipt, content=self._content(model, ledger))
+            receipt = replace(receipt, content=self._content(model, ledger), cursors=job.detection.trail.cursors)
         return replace(receipt, frozen_before=plan.frozen.edge) if has_new_ledger and plan.frozen else receipt
 
     def adopted(self, model: Model, facts: TableFacts, old: Receipt) -> Receipt:

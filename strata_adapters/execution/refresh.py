@@ -3,61 +3,81 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from strata_adapters.changes.detection import Partitions, moved_since
-from strata_adapters.changes.fingerprints import list_partitions
+from strata_adapters.changes.fingerprints import list_partitions, partition_groups
 from strata_adapters.changes.inventory import Inventory
+from strata_adapters.changes.row_changes import RowChange
 from strata_adapters.drivers import retrying
-from strata_adapters.errors import Conflict
+from strata_adapters.errors import Conflict, WarehouseError
 from strata_adapters.execution.checks import Checker, with_checks
 from strata_adapters.execution.constraints import check_rows
+from strata_adapters.execution.following import Following
 from strata_adapters.execution.job import Job
+from strata_adapters.execution.key_sets import KeyWork, NotByKey
 from strata_adapters.execution.materializations import materialization_of
 from strata_adapters.execution.materializations.base import NotExact, Staging
 from strata_adapters.execution.receipting import Receipting
 from strata_adapters.execution.results import CheckResult, ModelResult
 from strata_adapters.execution.scope import Conditions, Scope
-from strata_adapters.execution.scratch import Scratch
 from strata_adapters.execution.unfreezing import refuse_loss
 from strata_adapters.partitioning import Partition, Slice, SliceSet, everything, in_order
+from strata_adapters.planning.by_key import cost_after, is_worth_comparing, not_by_key
 from strata_adapters.planning.decision import instead_of_partial
 from strata_adapters.planning.judgement import changed_aspects, is_unchecked
 from strata_adapters.planning.policy import Policy
 from strata_adapters.planning.reasons import Action
 from strata_adapters.planning.removal import count_removed, removal_refusal
 from strata_adapters.project.contracts import check_clause_columns
-from strata_adapters.receipts import Ledger, Receipt
+from strata_adapters.receipts import Ledger, PartitionRecord, Receipt, content_with
 from strata_adapters.state.interface import Publication, State
+from strata_adapters.state.scratch import Scratch
 from strata_adapters.tables import Relation
 from strata_adapters.warehouse import About, Staged, Warehouse
 
 
+class NotLogged(Exception):
+    """The warehouse refused a model's log, which must not stop the model."""
+
+
 class Refresher:
     def __init__(
-        self, warehouse: Warehouse, state: State, inventory: Inventory, policy: Policy, receipting: Receipting
+        self,
+        warehouse: Warehouse,
+        state: State,
+        inventory: Inventory,
+        policy: Policy,
+        receipting: Receipting,
+        following: Following,
     ) -> None:
         self._warehouse = warehouse
         self._state = state
         self._inventory = inventory
         self._policy = policy
         self._receipting = receipting
+        self._following = following
 
-    def refresh(self, job: Job, checker: Checker, about: About) -> ModelResult:
+    def refresh(self, job: Job, checker: Checker, about: About, *, logs: bool = True) -> ModelResult:
+        """A way that turns out not to work is rolled back, and a plainer one is taken."""
+        undoable, plan = self._warehouse.transactional_ddl, job.plan
         try:
-            return self._retried(job, checker, about)
+            once = partial(self._once, job, checker, about, logs=logs)
+            return retrying(once, lambda error: undoable and isinstance(error, Conflict))
+        except NotLogged:
+            logs = False
+        except NotByKey as cause:
+            plan = not_by_key(plan, str(cause))
         except NotExact as cause:
-            whole = instead_of_partial(job.model, job.plan, str(cause), self._policy)
-            if whole.refusal:
-                raise whole.refusal from None
-            return self._retried(replace(job, plan=whole), checker, about)
+            plan = instead_of_partial(job.model, plan, str(cause), self._policy)
+        if plan.refusal:
+            raise plan.refusal
+        return self.refresh(replace(job, plan=plan), checker, about, logs=logs)
 
-    def _retried(self, job: Job, checker: Checker, about: About) -> ModelResult:
-        undoable = self._warehouse.transactional_ddl
-        return retrying(lambda: self._once(job, checker, about), lambda error: undoable and isinstance(error, Conflict))
-
-    def _once(self, job: Job, checker: Checker, about: About) -> ModelResult:
+    def _once(self, job: Job, checker: Checker, about: About, *, logs: bool) -> ModelResult:
         model, warehouse, kind = job.model, self._warehouse, materialization_of(job.model)[0]
         # Asking the warehouse can fail, which must not happen inside the transaction.
         _ = job.bound.partition_keys, job.bound.volatile
@@ -65,7 +85,11 @@ class Refresher:
         with Scratch.open(warehouse, model.relation) as scratch:
             conditions = Conditions(warehouse, scratch)
             materialization = kind(job, warehouse, self._state, self._policy, scratch, conditions)
+            start = time.perf_counter()
             staging = materialization.stage()
+            seconds = time.perf_counter() - start
+            if job.plan.by_key and self._following.has_moved(job.detection.trail):
+                raise NotByKey("another run moved the mirror of an input")
             if staging.scope is None:
                 receipt, ledger, checks = self._note_unchanged(job, staging, checker)
                 replaced = None
@@ -74,14 +98,40 @@ class Refresher:
                 staged = self._describe(job, scratch.stage, staging.scope, about)
                 checks = self._check(job, staged, where, checker, conditions)
                 version = os.urandom(8).hex()
-                partitions, replaced = self._partitions_after(job, staged, version)
+                partitions, replaced = self._partitions_after(job, staged, staging.scope.change, version)
                 refuse_loss(warehouse, self._policy, conditions, job, staged, where)
                 ledger = _ledger(job, staging, partitions)
                 receipt = self._receipting.refreshed(job, version, staged.columns, ledger, staging.late_rows)
+                rows_read = sum(record.total[0] for record in ledger.inputs.values())
+                receipt = replace(receipt, cost=cost_after(receipt.cost, job.plan, rows_read, seconds))
+                if logs and self._following.is_followed(model):
+                    self._log(job, staged, staging.scope, receipt, KeyWork(warehouse, scratch))
                 publication = Publication(staged, where, staging.state_rows, receipt, ledger, job.facts.receipt)
                 receipt = materialization.publish(publication)
         self._inventory.record(model, receipt, ledger)
-        return with_checks(_result(job, ledger, replaced), checks)
+        result = _result(job, ledger, replaced)
+        return with_checks(replace(result, keys=staging.scope.keys if staging.scope else None), checks)
+
+    def _log(self, job: Job, staged: Staged, scope: Scope, new: Receipt, work: KeyWork) -> None:
+        """The model's change, for the models that follow it, if it provably leads from the old rows to the new."""
+        old, change, relation = job.facts.receipt, scope.change, self._warehouse.dialect.relation
+        if old is None or job.facts.table is None or job.facts.target_change or old.columns != new.columns:
+            return
+        try:
+            if change is None:
+                rows = sum(self._warehouse.count_rows([staged.relation]).values())
+                if not is_worth_comparing(max(rows, old.rows - new.rows + rows), self._policy):
+                    return
+                replaced = f"(SELECT * FROM {relation(staged.target)} WHERE {scope.where or '1 = 1'})"
+                change = work.change(relation(staged.relation), replaced, new.columns)
+                _, hashes = change.fingerprints(self._warehouse, (), new.columns).get((), (0, 0))
+                if not old.content or content_with(old.content, hashes) != new.content:
+                    return
+            self._following.log(job.model, old, new, change)
+        except Conflict:
+            raise
+        except WarehouseError as error:
+            raise NotLogged from error
 
     def _note_unchanged(
         self, job: Job, staging: Staging, checker: Checker
@@ -115,15 +165,19 @@ class Refresher:
         check_rows(self._warehouse, job.model, staged.columns, stage, kept)
         return checker.check(staged.columns, stage, kept, all_rows=is_unchecked(job.model, job.facts))
 
-    def _partitions_after(self, job: Job, staged: Staged, version: str) -> tuple[Partitions, set[Partition]]:
+    def _partitions_after(
+        self, job: Job, staged: Staged, change: RowChange | None, version: str
+    ) -> tuple[Partitions, set[Partition]]:
         """The table's partitions as they will be, and those that are written or removed."""
-        stage, frozen = self._warehouse.dialect.relation(staged.relation), job.plan.frozen
-        hashed = () if self._state.is_on_tables else staged.columns
-        before, new = (
-            _partitions_before(job),
-            list_partitions(self._warehouse, stage, job.bound.partition_terms, hashed, version),
-        )
-        replaced = {*before, *new}
+        warehouse, terms, frozen = self._warehouse, job.bound.partition_terms, job.plan.frozen
+        before, hashed = _partitions_before(job), () if self._state.is_on_tables else staged.columns
+        if change:
+            added = change.fingerprints(warehouse, partition_groups(warehouse.dialect, terms), hashed)
+            records = {at: _with(before.get(at), sums, version, bool(hashed)) for at, sums in added.items()}
+            new, replaced = {at: record for at, record in records.items() if record.rows}, set(added)
+        else:
+            new = list_partitions(warehouse, warehouse.dialect.relation(staged.relation), terms, hashed, version)
+            replaced = {*before, *new}
         if staged.slices is not None:
             wanted = SliceSet(staged.slices)
             if not all(map(wanted.overlaps, new)):
@@ -136,6 +190,11 @@ class Refresher:
         return after, replaced
 
 
+def _with(old: PartitionRecord | None, added: tuple[int, int], version: str, is_hashed: bool) -> PartitionRecord:
+    rows, hashes = (old.rows, int(old.content or 0)) if old else (0, 0)
+    return PartitionRecord(rows + added[0], version, str(hashes + added[1]) if is_hashed else None)
+
+
 def _partitions_before(job: Job) -> Partitions:
     assert job.detection.ledger is not None
     return job.detection.ledger.partitions
@@ -146,7 +205,9 @@ def _ledger(job: Job, staging: Staging, partitions: Partitions) -> Ledger:
     plan, whole = job.plan, everything(len(job.model.partition_by))
     assert job.detection.ledger is not None
     read = (not job.facts.traits.accumulates and staging.scope and staging.scope.slices) or whole
-    unsettled = plan.left | plan.later | plan.doubtful | moved_since(job.bound, job.detection, read, staging.filters)
+    mirrored = job.detection.trail.mirrors if plan.by_key else ()
+    moved = moved_since(job.bound, job.detection, read, staging.filters, mirrored)
+    unsettled = plan.left | plan.later | plan.doubtful | (whole if moved and plan.by_key else moved)
     owed = plan.later | plan.left if plan.takes_frozen else frozenset[Slice]()
     return Ledger(partitions, job.detection.ledger.inputs, unsettled, owed)
 

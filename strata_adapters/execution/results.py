@@ -27,6 +27,14 @@ class CheckResult:
 
 
 @dataclass(frozen=True)
+class KeysReplaced:
+    """`count` is None in a plan."""
+
+    columns: tuple[str, ...]
+    count: int | None
+
+
+@dataclass(frozen=True)
 class ModelResult(Timing):
     """`partitions` lists the key values of each partition replaced or removed; it is None unless `refreshed`.
 
@@ -46,6 +54,8 @@ class ModelResult(Timing):
     state: State | None = None
     partitions_rebuilt: int | None = None
     checks: tuple[CheckResult, ...] = ()
+    #: Set for a refresh by key.
+    keys: KeysReplaced | None = None
 
     @property
     def ok(self) -> bool:
@@ -53,7 +63,8 @@ class ModelResult(Timing):
 
     def to_json(self) -> Json:
         more = {"seconds": round(self.seconds, 3), "checks": [dict(vars(check)) for check in self.checks]}
-        return _plain(self) | _words(self.reasons, self.notes) | more
+        keys = self.keys and {"columns": list(self.keys.columns), "count": self.keys.count}
+        return _plain(self) | _words(self.reasons, self.notes) | more | {"keys": keys}
 
 
 @dataclass(frozen=True)

@@ -74,6 +74,8 @@ def run(
             raise
     with suppress(WarehouseError):  # old revisions do no harm, and the next run tries again
         pipeline.state.prune()
+    with suppress(WarehouseError):
+        pipeline.following.clear_out()
     return Report(tuple(done[name] for name in names))
 
 

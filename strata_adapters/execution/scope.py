@@ -6,10 +6,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from strata_adapters.changes.predicates import Term, Terms, any_of, bounds, listed, project
+from strata_adapters.changes.row_changes import RowChange
 from strata_adapters.dialect import Dialect
-from strata_adapters.execution.scratch import Scratch
+from strata_adapters.execution.results import KeysReplaced
 from strata_adapters.partitioning import Slice, fixed_positions
 from strata_adapters.planning.freezing import FrozenPartitions
+from strata_adapters.state.scratch import Scratch
 from strata_adapters.tables import DataType, Kind, Relation
 from strata_adapters.warehouse import Warehouse
 
@@ -18,10 +20,15 @@ _ROWS_PER_INSERT = 2000
 
 @dataclass(frozen=True)
 class Scope:
-    """`where` is true for exactly the rows, which all lie in `slices`. With neither, it is the whole table."""
+    """`where` is true for exactly the rows, which all lie in `slices`. With neither, it is the whole table.
+
+    A scope of `keys` is no set of whole partitions, so it comes with the `change` that it makes.
+    """
 
     where: str | None = None
     slices: frozenset[Slice] | None = None
+    keys: KeysReplaced | None = None
+    change: RowChange | None = None
 
 
 @dataclass(frozen=True)
@@ -32,9 +39,13 @@ class KeyTable:
 
     def condition(self, dialect: Dialect, terms: Sequence[Term]) -> str:
         """True for the rows whose values of these terms are one of the keys."""
-        texts = (dialect.to_text(term.sql, term.type) for term in terms)
-        label = " || '|,' || ".join(f"COALESCE('v' || REPLACE({text}, '|', '|p'), 'n')" for text in texts)
-        return f"({label}) IN (SELECT strata_label FROM {dialect.relation(self.relation)})"
+        return f"{label_sql(dialect, terms)} IN (SELECT strata_label FROM {dialect.relation(self.relation)})"
+
+
+def label_sql(dialect: Dialect, terms: Sequence[Term]) -> str:
+    """One text for these values, which is never NULL."""
+    texts = (dialect.to_text(term.sql, term.type) for term in terms)
+    return "(" + " || '|,' || ".join(f"COALESCE('v' || REPLACE({text}, '|', '|p'), 'n')" for text in texts) + ")"
 
 
 class Conditions:

@@ -62,6 +62,8 @@ class SourceDeclaration:
     path: Text | None = None
     options: FileOptions | None = None
     table: Text | None = None
+    #: Whether Strata may keep a copy, to find out which rows change.
+    mirror: bool = True
     freshness: FreshnessClauses = field(default_factory=FreshnessClauses)
     description: str | None = None
     labels: Labels = field(default_factory=Labels)

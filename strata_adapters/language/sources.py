@@ -51,6 +51,7 @@ def read_source(scanner: Scanner) -> SourceDeclaration:
     source = SourceDeclaration(
         name, freshness=freshness, description=clauses.get(DESCRIPTION), labels=labels_of(clauses)
     )
+    source = replace(source, mirror=clauses.get(MIRROR) is not False)
     if path := clauses.get(PATH):
         return replace(source, path=path, options=_file_options(clauses, path))
     if stray := clauses.among(FORMAT, COLUMNS, *_READING):
@@ -153,6 +154,7 @@ PATH = Clause("path", read_quoted)
 TABLE = Clause("table", _read_table)
 FRESHNESS = Clause("freshness", _read_freshness)
 FRESHNESS_COLUMN = Clause("freshness_column", read_column_name)
+MIRROR = Clause("mirror", lambda scanner: read_choice(scanner, "true or false", {"true": True, "false": False}))
 FORMAT = Clause("format", lambda scanner: read_choice(scanner, "a file format", FORMATS))
 DELIMITER = Clause("delimiter", _read_delimiter)
 ENCODING = Clause("encoding", _read_encoding)
@@ -172,4 +174,4 @@ _APPLICABLE: dict[FileFormat, tuple[object, ...]] = {
     "json": (ENCODING, *_FOR_VALUES),
     "xlsx": (SHEET, SKIP_ROWS, DECIMAL_SEPARATOR, *_FOR_VALUES),
 }
-_CLAUSES = by_keyword(PATH, TABLE, FRESHNESS, FRESHNESS_COLUMN, FORMAT, *_READING, COLUMNS, *CATALOG_CLAUSES)
+_CLAUSES = by_keyword(PATH, TABLE, FRESHNESS, FRESHNESS_COLUMN, MIRROR, FORMAT, *_READING, COLUMNS, *CATALOG_CLAUSES)

@@ -65,6 +65,12 @@ class Plan:
     is_batch: bool = False
     later: frozenset[Slice] = frozenset()
     doubtful: frozenset[Slice] = frozenset()
+    #: Set for a refresh by key: what to do should that turn out not to work, or not to pay.
+    otherwise: Plan | None = None
+
+    @property
+    def by_key(self) -> bool:
+        return self.otherwise is not None
 
 
 def decide(model: Model, facts: Facts, judgement: Judgement, found: Differences, policy: Policy) -> Plan:
@@ -92,13 +98,18 @@ def decide(model: Model, facts: Facts, judgement: Judgement, found: Differences,
             causes = [note for note in notes if "whole model" in note] or [each.detail for each in reasons]
             return replace(plan, action=Action.FAILED, refusal=strict_refusal(model, "; ".join(causes)))
         return plan
-    if policy.strict or model.declared.batch_size:
+    if policy.strict or model.declared.batch_size or policy.partial == "always":
         return replace(plan, action=Action.REFRESHED, slices=due)
-    wanted = SliceSet(due)
-    touched = max(len(due), sum(map(wanted.overlaps, found.partitions)))
+    if policy.partial == "never":
+        return replace(plan, notes=(*notes, "rebuilt whole, since partial is never"))
+    touched = count_touched(due, found)
     if touched > FEW and touched > len({*found.partitions, *due}) / 2:
         return replace(plan, notes=(*notes, f"rebuilt whole, since most partitions changed ({touched:,})"))
     return replace(plan, action=Action.REFRESHED, slices=due)
+
+
+def count_touched(slices: frozenset[Slice], found: Differences) -> int:
+    return max(len(slices), sum(map(SliceSet(slices).overlaps, found.partitions)))
 
 
 def strict_refusal(model: Model, cause: str) -> ModelError:

@@ -9,6 +9,7 @@ from datetime import UTC, date, datetime, tzinfo
 
 from strata_adapters.errors import ProjectError
 from strata_adapters.language.freshness import Threshold, parse_thresholds
+from strata_adapters.project.config import PARTIAL_MODES
 from strata_adapters.project.graph import Model
 
 Instant = datetime | str | None
@@ -29,6 +30,8 @@ class Policy:
     backfill: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     #: Fail, rather than rebuild a partitioned model whole for a change in its inputs.
     strict: bool = False
+    #: Whether a change refreshes only what it reaches: where that pays, wherever it can, or never.
+    partial: str = "auto"
     #: The real time, which `now` need not be.
     present: datetime = field(default_factory=lambda: datetime.now(UTC), compare=False)
 
@@ -52,14 +55,19 @@ def make_policy(
     full_refresh: bool = False,
     allow_removal: bool = False,
     strict: bool = False,
+    partial: str = "auto",
 ) -> Policy:
     """A policy from options as users give them."""
     if partitions and full_refresh:
         raise ProjectError("--partition and --full-refresh exclude each other", hint="Leave one of them out.")
+    if partial not in PARTIAL_MODES:
+        raise ProjectError(f"'{partial}' is no choice for partial", hint=f"Choose one of {', '.join(PARTIAL_MODES)}.")
+    if strict and partial == "never":
+        raise ProjectError("--strict forbids whole builds, and partial is never", hint="Add --partial auto.")
     zone = _zone(timezone)
     thresholds = None if freshness is None else parse_thresholds(freshness)
     return Policy(
-        _instant(now, zone), zone, full_refresh, allow_removal, thresholds, _parse_backfill(partitions), strict
+        _instant(now, zone), zone, full_refresh, allow_removal, thresholds, _parse_backfill(partitions), strict, partial
     )
 
 

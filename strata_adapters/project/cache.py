@@ -38,10 +38,14 @@ class Cache:
 
     def peek(self, key: object, kind: type[T]) -> T | None:
         name = digest(key)
-        return msgspec.convert(self._used.setdefault(name, self._stored[name]), kind) if name in self._stored else None
+        return (
+            msgspec.convert(self._used.setdefault(name, self._stored[name]), kind, str_keys=True)
+            if name in self._stored
+            else None
+        )
 
     def put(self, key: object, value: object) -> None:
-        self._stored[digest(key)] = self._used[digest(key)] = msgspec.to_builtins(value)
+        self._stored[digest(key)] = self._used[digest(key)] = msgspec.to_builtins(value, str_keys=True)
         self._grew = True
 
     def save(self) -> None:

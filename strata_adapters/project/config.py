@@ -21,6 +21,7 @@ from strata_adapters.redaction import remember_url_secrets
 T = TypeVar("T")
 
 CONFIG_FILE = "strata.toml"
+PARTIAL_MODES = ("auto", "always", "never")
 _SYNONYMS = {"url": "warehouse", "target": "default_target"}
 
 
@@ -36,6 +37,9 @@ class _ProjectKeys(_TargetKeys):
     timezone: Text = ""
     functions: Annotated[list[Text], Meta(description='a list of names, such as ["my_udf"]')] = []
     default_target: Text = ""
+    partial: Annotated[
+        str, Meta(pattern=rf"\A({'|'.join(PARTIAL_MODES)})\Z", description='"auto", "always" or "never"')
+    ] = "auto"
     targets: Table = {}
     history: Table = {}
     metrics: Table = {}
@@ -86,6 +90,7 @@ class Config:
     timezone: str = "UTC"
     functions: frozenset[str] = frozenset()
     default_target: str | None = None
+    partial: str = "auto"
     monitoring: MonitoringSettings = field(default_factory=MonitoringSettings)
     targets: Mapping[str, Target] = field(default_factory=dict)
     #: What the project sets for all its targets.
@@ -125,6 +130,7 @@ def load_config(folder: Path) -> Config:
             timezone=_timezone(keys.timezone.strip()) if keys.timezone else Config.timezone,
             functions=frozenset(name.strip().lower() for name in keys.functions),
             default_target=_known_target(keys.default_target.strip(), targets) if keys.default_target else None,
+            partial=keys.partial,
             monitoring=read_monitoring(keys.history, keys.metrics, keys.alerts, shown),
             targets=targets,
             _shared=shared,

@@ -9,7 +9,7 @@ from math import inf
 from typing import TYPE_CHECKING
 
 from strata_adapters.analysis.edges import Reach
-from strata_adapters.execution.results import ModelResult, ModelStatus, Report
+from strata_adapters.execution.results import KeysReplaced, ModelResult, ModelStatus, Report
 from strata_adapters.language.freshness import describe_span
 from strata_adapters.partitioning import KeyValue
 from strata_adapters.planning.reasons import Code, Reason, counted
@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 Line = list[tuple[str, str]]
 
 _STYLES = {
-    **dict.fromkeys(("built", "refreshed", "fresh", "equal", "aligned", "ranged", "keyed", "filter"), "green"),
+    **dict.fromkeys(
+        ("built", "refreshed", "fresh", "equal", "aligned", "ranged", "keyed", "filter", "by key"), "green"
+    ),
     **dict.fromkeys(("verified", "pending", "stale_ok"), "cyan"),
     **dict.fromkeys(("stale", "late", "blocked", "missing", "unchecked", "broadcast"), "yellow"),
     **dict.fromkeys(("failed", "different"), "bold red"),
@@ -33,9 +35,9 @@ _PARTITIONS_SHOWN = 4
 
 
 def result_lines(result: ModelResult, name_width: int = 0) -> Iterator[Line]:
-    facts = (
-        [] if result.partitions is None else [partition_list(result.partitions)] if result.partitions else ["merged"]
-    )
+    facts = [_keys(result.keys)] if result.keys else []
+    if result.partitions is not None:
+        facts = [*facts, partition_list(result.partitions)] if result.partitions else facts or ["merged"]
     if result.action in ("built", "refreshed") and result.rows is not None:
         facts += [
             counted(result.rows, "row") + (" in all" if result.partitions is not None else ""),
@@ -45,6 +47,12 @@ def result_lines(result: ModelResult, name_width: int = 0) -> Iterator[Line]:
     summary += [(_why(result.reasons), ""), (f"  ({', '.join(facts)})" if facts else "", "dim")]
     yield _headline(result.action, result.name, name_width) + summary
     yield from _remarks(result.notes, result.error)
+
+
+def _keys(keys: KeysReplaced) -> str:
+    if not keys.columns:
+        return "its totals"
+    return f"{'the changed keys' if keys.count is None else counted(keys.count, 'key')} of {', '.join(keys.columns)}"
 
 
 def plan_lines(report: Report[ModelResult]) -> Iterator[Line]:
@@ -80,7 +88,17 @@ def explain_lines(explained: Explanation) -> Iterator[Line]:
     width = name_width(edge.input for edge in explained.edges)
     for edge in explained.edges:
         yield from _edge_lines(edge, explained.partition_by, width)
+    yield from _grain_lines(explained, width)
     yield [("Layout: ", "bold"), (": ".join(filter(None, [explained.layout.clause, explained.layout.why])), "")]
+
+
+def _grain_lines(explained: Explanation, width: int) -> Iterator[Line]:
+    grain = explained.grain
+    yield [("Grain: ", "bold"), ("none" if grain is None else ", ".join(grain) or "one total", "")]
+    for each in explained.paths:
+        yield [*_headline("broadcast" if each.why else "by key", each.input, width), (each.why or each.path, "")]
+        if not each.why:
+            yield [(" " * (_WORD_WIDTH + width + 2) + f"changes from {each.changes_from}", "dim")]
 
 
 def _edge_lines(edge: EdgeExplanation, keys: Sequence[str], width: int) -> Iterator[Line]:

@@ -10,14 +10,24 @@ from collections.abc import Collection, Sequence
 from typing import Self
 
 from strata_adapters.keys import as_expression
-from strata_adapters.warehouse.abilities import ArrowBatches, DbtProfiles, Embedded, FileLists, FileSources, Labelling
+from strata_adapters.warehouse.abilities import (
+    ArrowBatches,
+    DbtProfiles,
+    Embedded,
+    FileLists,
+    FileSources,
+    Labelling,
+    PrivateCopies,
+)
 from strata_adapters.warehouse.defaults import Reading, Writing
 from strata_adapters.warehouse.values import About, Origin, Row, Settings, Staged, TableFiles
 
 __all__ = ["About", "Origin", "Row", "Settings", "Staged", "TableFiles", "Warehouse"]
 
 
-class Warehouse(Reading, Writing, FileSources, FileLists, Embedded, ArrowBatches, Labelling, DbtProfiles):
+class Warehouse(
+    Reading, Writing, FileSources, FileLists, Embedded, PrivateCopies, ArrowBatches, Labelling, DbtProfiles
+):
     """What a plugin subclasses, and what `connect` returns."""
 
     def __enter__(self) -> Self:

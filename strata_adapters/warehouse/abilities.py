@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -63,6 +63,18 @@ class Embedded(Required):
     def upkeep(self) -> Callable[[], None] | None:
         """Work that is due, and needs the warehouse to itself. A run lets its open models finish, and then calls it."""
         return None
+
+
+class PrivateCopies(Required):
+    """Can keep copies of rows from everyone but Strata's role. Without that, only `partial = "always"` makes any."""
+
+    keeps_copies_private: bool = False
+    #: The most keys that one statement can look rows up in without slowing to a crawl.
+    most_keys: int = 2_000_000
+
+    def is_under_policy(self, relations: Collection[Relation]) -> bool:
+        """Whether a row or masking policy guards any of these tables, which a copy would escape."""
+        return False
 
 
 class ArrowBatches(Required):

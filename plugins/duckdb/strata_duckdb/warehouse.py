@@ -43,6 +43,8 @@ class DuckDBWarehouse(Warehouse):
     dialect = DIALECT
     # Each statement already uses every core; more models at once only overlap commits, and share the same memory.
     default_threads = 4
+    # Whoever can open the file can read all of it.
+    keeps_copies_private = True
     views_sql = "SELECT database_name, schema_name, view_name, sql FROM duckdb_views() WHERE NOT internal"
 
     def __init__(self, settings: Settings) -> None:

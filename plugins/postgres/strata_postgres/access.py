@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from functools import partial
 
 from strata_adapters.tables import Relation
@@ -44,6 +45,15 @@ def run_all(warehouse: Warehouse, statements: list[str]) -> None:
 def make_private(warehouse: Warehouse, *tables: Relation) -> None:
     """Take back what default privileges gave on new tables. Call it in the transaction that made them."""
     run_all(warehouse, [sql for (sql,) in warehouse.execute(_REVOKES.format(", ".join(map(regclass, tables))))])
+
+
+def is_under_policy(warehouse: Warehouse, tables: Collection[Relation]) -> bool:
+    """Extensions that mask columns mark them with security labels."""
+    oids = ", ".join(f"to_regclass({DIALECT.literal(DIALECT.relation(table))})" for table in tables)
+    labelled = "SELECT objoid FROM pg_seclabel WHERE classoid = 'pg_class'::regclass"
+    return bool(
+        warehouse.execute(f"SELECT 1 FROM pg_class WHERE oid IN ({oids}) AND (relrowsecurity OR oid IN ({labelled}))")
+    )
 
 
 def is_published(warehouse: Warehouse, table: Relation) -> bool:

@@ -20,7 +20,7 @@ from strata_adapters.partitioning import PartitionKey
 from strata_adapters.tables import Column, DataType, Kind, Relation, TableInfo
 from strata_adapters.user_objects import UserObject
 from strata_adapters.warehouse import Row, Settings, Staged, Warehouse
-from strata_postgres.access import allow_deletes, make_private, regclass
+from strata_postgres.access import allow_deletes, is_under_policy, make_private, regclass
 from strata_postgres.children import add_children
 from strata_postgres.dialect import DIALECT
 from strata_postgres.locks import AdvisoryLocks
@@ -73,6 +73,9 @@ class PostgresWarehouse(Warehouse):
     schemes = ("postgresql", "postgres")
     dialect = DIALECT
     views_sql = _VIEWS
+    keeps_copies_private = True
+    # A subquery that outgrows work_mem is no longer hashed, but scanned again for each row.
+    most_keys = 50_000
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -147,6 +150,9 @@ class PostgresWarehouse(Warehouse):
         """The URL mostly tells, which spares a connection."""
         in_url = relation.catalog == unquote(self._url.partition("?")[0].rpartition("/")[2])
         return replace(relation, catalog=None) if in_url else super().identify(relation)
+
+    def is_under_policy(self, relations: Collection[Relation]) -> bool:
+        return is_under_policy(self, relations)
 
     def user_objects(self) -> Sequence[UserObject]:
         return user_objects(self)

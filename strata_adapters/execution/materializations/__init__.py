@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from strata_adapters.execution.materializations.base import Materialization
+from strata_adapters.execution.materializations.keyed_table import KeyedTable
 from strata_adapters.execution.materializations.merge import Merge
-from strata_adapters.execution.materializations.table import Table
 from strata_adapters.planning.facts import Traits
 from strata_adapters.project.graph import Model
 
 #: The first that claims a model keeps it.
-MATERIALIZATIONS: list[type[Materialization]] = [Merge, Table]
+MATERIALIZATIONS: list[type[Materialization]] = [Merge, KeyedTable]
 
 
 def materialization_of(model: Model) -> tuple[type[Materialization], Traits]:

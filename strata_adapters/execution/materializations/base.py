@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 
 from strata_adapters.execution.job import Job
 from strata_adapters.execution.scope import Conditions, Scope
-from strata_adapters.execution.scratch import Scratch
 from strata_adapters.planning.facts import Traits
 from strata_adapters.planning.policy import Policy
 from strata_adapters.project.graph import Model
 from strata_adapters.receipts import Receipt
 from strata_adapters.state.interface import Publication, State
+from strata_adapters.state.scratch import Scratch
 from strata_adapters.state.state_tables import StateRows
 from strata_adapters.warehouse import Warehouse
 

@@ -1,4 +1,4 @@
-"""`append` and `upsert`. A merge is worked out as new contents for the partitions it touches, and published as such."""
+"""`append` and `upsert`. A merge is worked out as new contents for the partitions or the keys that it touches."""
 
 from __future__ import annotations
 
@@ -6,10 +6,13 @@ from collections.abc import Sequence
 from datetime import date
 from functools import cached_property
 
+from strata_adapters.analysis.grain import is_uuid
 from strata_adapters.changes.fingerprints import list_partitions
 from strata_adapters.errors import ModelError
 from strata_adapters.execution.constraints import refuse_duplicates, refuse_nulls
+from strata_adapters.execution.key_sets import KeyWork, NotByKey
 from strata_adapters.execution.materializations.base import Materialization, Staging
+from strata_adapters.execution.results import KeysReplaced
 from strata_adapters.execution.scope import Scope
 from strata_adapters.language.declarations import Text
 from strata_adapters.partitioning import Slice, ordered_value
@@ -17,6 +20,7 @@ from strata_adapters.planning.facts import Traits
 from strata_adapters.planning.judgement import history_refusal
 from strata_adapters.project.contracts import require_column
 from strata_adapters.project.graph import Model
+from strata_adapters.state.logs import keeps_logs
 from strata_adapters.state.state_tables import StateRows
 from strata_adapters.tables import TEMPORAL, Column
 
@@ -67,10 +71,30 @@ class Merge(Materialization):
             return Staging(None, late_rows=late)
         deleted = StateRows(_DELETED, self._remembered, self._deleted(changes))
         deletes = self._remembers and self._warehouse.execute(f"{deleted.select} LIMIT 1")
-        slices = None if meddled else self._touched(changes)
-        where = None if slices is None else self._conditions.within(self._bound.partition_terms, slices)
-        self._fill_stage(self._merged(changes, where))
-        return Staging(Scope(where, slices), state_rows=[deleted] if deletes else [], late_rows=late)
+        scope = None if meddled else self._stage_keys(changes)
+        if scope is None:
+            slices = None if meddled else self._touched(changes)
+            where = None if slices is None else self._conditions.within(self._bound.partition_terms, slices)
+            self._fill_stage(self._merged(changes, where))
+            scope = Scope(where, slices)
+        return Staging(scope, state_rows=[deleted] if deletes else [], late_rows=late)
+
+    def _stage_keys(self, changes: str) -> Scope | None:
+        """A table with no partitions gets only the changed rows written, where that can be one commit."""
+        keyable = all(column.type.is_exact or is_uuid(column.type) for column in self._key)
+        can = self._policy.partial != "never" and keeps_logs(self._warehouse, self._state)
+        if self._model.partition_by or not keyable or not can:
+            return None
+        work, names = KeyWork(self._warehouse, self._scratch), [self._dialect.quote(c.name) for c in self._key]
+        try:
+            keys = work.key_set([(names, f"{changes} AS strata_c")], [column.type for column in self._key])
+        except NotByKey:
+            return None
+        where = keys.holds(names) if names else "1 = 0"
+        self._fill_stage(f"SELECT {self._names} FROM {changes} AS strata_c WHERE strata_deletes = 0")
+        stage, old = self._dialect.relation(self._scratch.stage), f"(SELECT * FROM {self._target} WHERE {where})"
+        replaced = KeysReplaced(tuple(column.name for column in self._key), keys.count) if names else None
+        return Scope(where, keys=replaced, change=work.change(stage, old, self._columns))
 
     def _kept(self, select: str) -> str:
         return self._dialect.relation(self._scratch.table(select))

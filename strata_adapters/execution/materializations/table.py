@@ -44,7 +44,7 @@ class Table(Materialization):
                 ]
                 filters[name] = self._conditions.within(bound.probe(name, edge).keys, read)
                 tables[name] = f"(SELECT * FROM {rows.table(needed)} AS strata_i WHERE {filters[name]})"
-        where = self._conditions.within(bound.grain, slices)
+        where = self._conditions.within(bound.partition_terms, slices)
         where += f" AND {self._conditions.not_frozen(bound.partition_terms, frozen)}" if frozen else ""
         try:
             self._fill_stage(f"SELECT * FROM (\n{bound.select(tables)}\n) AS strata_q WHERE {where}")

@@ -1,0 +1,191 @@
+"""Follows inputs row by row: from the cursor in a model's receipt to the rows that came and went since."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+from strata_adapters.changes.bound_model import BoundModel
+from strata_adapters.changes.fingerprints import Probe, fingerprint
+from strata_adapters.changes.inputs import WHOLE, FiledTableInput, Input, ModelInput, TableInput
+from strata_adapters.changes.mirror import Mirror
+from strata_adapters.changes.row_changes import WEIGHT, RowChange, listed_columns
+from strata_adapters.drivers import retrying
+from strata_adapters.errors import Conflict, WarehouseError
+from strata_adapters.project.graph import Graph
+from strata_adapters.receipts import InputRecord, Segment
+from strata_adapters.state.logs import Link, Logs, way_between
+from strata_adapters.tables import Column
+from strata_adapters.warehouse import Warehouse
+
+
+@dataclass(frozen=True)
+class Present:
+    """An input's state in this run, and the links that lead to it. `mirror` is an expression with just that state."""
+
+    cursor: str
+    links: Sequence[Link]
+    #: The columns that the mirror and the links' tables hold.
+    kept: Sequence[Column]
+    mirror: str | None = None
+
+
+@dataclass(frozen=True)
+class Trail:
+    """What a model has of its inputs, row by row. `changes` has None for one that changed in an unknown way."""
+
+    cursors: Mapping[str, str] = field(default_factory=dict)
+    changes: Mapping[str, RowChange | None] = field(default_factory=dict)
+    mirrors: Mapping[str, str] = field(default_factory=dict)
+
+
+class Follower:
+    """With no `logs`, it knows only of files that were added. Each input is examined once in a run."""
+
+    def __init__(self, warehouse: Warehouse, graph: Graph, logs: Logs | None) -> None:
+        self._warehouse = warehouse
+        self._dialect = warehouse.dialect
+        self._graph = graph
+        self._logs = logs
+        self._presents: dict[str, Present | None] = {}
+        self._locks = {name: threading.Lock() for name in (*graph.sources, *graph.models)}
+        #: Why a source has no mirror.
+        self.refusals: dict[str, str] = {}
+
+    def advanced(self, name: str, rows: Input, probe: Probe, old: InputRecord, cursor: str) -> InputRecord | None:
+        """A table's fingerprints now, from those at the cursor and the change alone."""
+        if not _is_one_table(rows) or probe.by_bucket or old.probe != probe.name:
+            return None
+        present = self._present(name, rows)
+        if not present or not (change := self._since(rows, present, cursor)):
+            return None
+        totals = old.totals()
+        try:
+            found = change.fingerprints(self._warehouse, [key for key in probe.keys if key], probe.columns)
+        except WarehouseError:
+            return None
+        for values, (count, hashes) in found.items():
+            remaining = iter(values)
+            part = tuple(next(remaining) if key else ... for key in probe.keys)
+            before = totals.get(part, (0, 0))
+            totals[part] = (before[0] + count, before[1] + hashes)
+        segment = Segment(rows.version, {part: sums for part, sums in totals.items() if sums[0]})
+        return InputRecord(probe.name, probe.columns, {WHOLE: segment})
+
+    def trail(
+        self,
+        bound: BoundModel,
+        records: tuple[Mapping[str, InputRecord], Mapping[str, InputRecord]],
+        cursors: Mapping[str, str],
+        wanted: Collection[str],
+    ) -> Trail:
+        """From the old `records` to the new ones. A change counts only if it adds up to just their difference.
+
+        The inputs that have `cursors` go on being followed, and those that are `wanted` begin to be.
+        """
+        new_cursors, changes, mirrors = {}, {}, dict[str, str]()
+        for name, new in records[1].items():
+            rows, old, cursor = bound.inputs[name], records[0].get(name), cursors.get(name)
+            old = old if old and old.probe == new.probe else None
+            if cursor and old == new and rows.version and all(each.version for each in new.segments.values()):
+                new_cursors[name] = cursor
+                continue
+            change = self._added_files(rows, old, new) if old and not cursor and old.total != new.total else None
+            present = self._present(name, rows) if cursor or (name in wanted and not change) else None
+            if present and cursor and old:
+                change = self._since(rows, present, cursor)
+            change = change if change and old and self._fits(change, old, new) else None
+            if present and (change or self._holds(present, rows, new)):
+                new_cursors[name] = present.cursor
+                mirrors |= {name: present.mirror} if present.mirror else {}
+            if old is None or old.total != new.total:
+                changes[name] = change
+        return Trail(new_cursors, changes, mirrors)
+
+    def has_moved(self, trail: Trail) -> bool:
+        """Whether another run has since moved one of these mirrors on."""
+        links = self._logs.links() if self._logs and trail.mirrors else []
+        return not {trail.cursors[name] for name in trail.mirrors} <= {link.start for link in links if not link.end}
+
+    def may_mirror(self, name: str) -> bool:
+        source = self._graph.sources.get(name)
+        return source is not None and (source.declared is None or source.declared.mirror)
+
+    def _present(self, name: str, rows: Input) -> Present | None:
+        with self._locks[name]:
+            if name not in self._presents:
+                self._presents[name] = None
+                try:
+                    self._presents[name] = self._examine(name, rows, self._logs) if self._logs else None
+                except WarehouseError as error:
+                    self.refusals[name] = f"it could not be mirrored ({error.message.splitlines()[0]})"
+            return self._presents[name]
+
+    def _examine(self, name: str, rows: Input, logs: Logs) -> Present | None:
+        if isinstance(rows, ModelInput):
+            logs.prepare()
+            return Present(str(rows.version), logs.links(name), rows.columns)
+        source = self._graph.sources.get(name)
+        if source is None or not self.may_mirror(name):
+            self.refusals[name] = "it has mirror: false" if source else "Strata did not leave its table as it is"
+            return None
+        if source.relation and self._warehouse.is_under_policy([source.relation, *source.tables_below]):
+            self.refusals[name] = "a table under a row or masking policy is never copied"
+            return None
+        readers = (model.reads[name] for model in self._graph.models.values() if name in model.reads)
+        read = {column for reads in readers for column in reads.pick(rows.columns)}
+        kept = [column for column in rows.columns if column in read] or list(rows.columns[:1])
+        logs.prepare()
+        catch_up = partial(Mirror(self._warehouse, logs, name, kept).catch_up, rows.table())
+        mirror = retrying(catch_up, lambda error: isinstance(error, Conflict))
+        table = f"(SELECT {self._padded(rows, kept)} FROM {self._dialect.relation(logs.relation(mirror.table))})"
+        return Present(mirror.start, logs.links(name), kept, table)
+
+    def _since(self, rows: Input, present: Present, cursor: str) -> RowChange | None:
+        way = way_between(present.links, cursor, present.cursor)
+        if way is None or self._logs is None:
+            return None
+        tables = [self._dialect.relation(self._logs.relation(link.table)) for link in way if link.table]
+        selects = [f"SELECT {self._padded(rows, present.kept)}, {WEIGHT} FROM {table}" for table in tables]
+        listed = listed_columns(self._dialect, rows.columns)
+        return RowChange(f"({' UNION ALL '.join(selects)})", listed, sum(link.rows for link in way))
+
+    def _added_files(self, rows: Input, old: InputRecord, new: InputRecord) -> RowChange | None:
+        if _is_one_table(rows) or not new.segments.keys() <= rows.segments().keys():
+            return None
+        if any(new.segments.get(name) != segment for name, segment in old.segments.items()):
+            return None
+        added, listed = new.segments.keys() - old.segments.keys(), listed_columns(self._dialect, rows.columns)
+        table = f"(SELECT {listed}, 1 AS {WEIGHT} FROM {rows.table(added)} AS strata_i)"
+        return RowChange(table, listed, new.total[0] - old.total[0])
+
+    def _fits(self, change: RowChange, old: InputRecord, new: InputRecord) -> bool:
+        with suppress(WarehouseError):
+            count, hashes = change.fingerprints(self._warehouse, (), new.columns).get((), (0, 0))
+            return (old.total[0] + count, old.total[1] + hashes) == new.total
+        return False
+
+    def _holds(self, present: Present, rows: Input, record: InputRecord) -> bool:
+        """Whether the present state is the one that was fingerprinted."""
+        if present.mirror is None:
+            return not rows.moved()
+        with suppress(WarehouseError):
+            found = fingerprint(self._warehouse, present.mirror, (), record.columns).get((), (0, 0))
+            links = self._logs.links() if self._logs else []
+            return found == record.total and any(link.start == present.cursor and not link.end for link in links)
+        return False
+
+    def _padded(self, rows: Input, kept: Sequence[Column]) -> str:
+        """All of the input's columns, with NULL in those that no model reads."""
+        quote, cast = self._dialect.quote, self._dialect.cast
+        return ", ".join(
+            quote(each.name) if each in kept else f"{cast('NULL', each.type)} AS {quote(each.name)}"
+            for each in rows.columns
+        )
+
+
+def _is_one_table(rows: Input) -> bool:
+    return isinstance(rows, TableInput) and not isinstance(rows, FiledTableInput)

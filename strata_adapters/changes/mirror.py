@@ -1,0 +1,74 @@
+"""A copy of the columns that models read of a source. Comparing the source with it tells which rows changed."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from strata_adapters.changes.row_changes import HASH, WEIGHT, difference, hashed, listed_columns
+from strata_adapters.receipts import digest
+from strata_adapters.state.logs import Link, Logs
+from strata_adapters.state.scratch import Scratch
+from strata_adapters.tables import Column
+from strata_adapters.warehouse import Warehouse
+
+_ROWS_PER_BLOCK, _MOST_BLOCKS = 32, 1 << 18
+_DAY = 86_400
+
+
+class Mirror:
+    def __init__(self, warehouse: Warehouse, logs: Logs, name: str, columns: Sequence[Column]) -> None:
+        self._warehouse = warehouse
+        self._dialect = warehouse.dialect
+        self._logs = logs
+        self._name = name
+        self._columns = columns
+        # Each cursor starts with it, so that a mirror of other columns is known for one.
+        self._shape = digest([warehouse.hash_version, [[each.name, str(each.type)] for each in columns]])[:8]
+
+    def catch_up(self, source: str) -> Link:
+        """Make it equal to this table expression, as of one snapshot, and log the difference."""
+        rows = hashed(self._dialect, source, self._columns)
+        with Scratch.open(
+            self._warehouse, self._logs.relation(f"mirror_{digest([self._warehouse.schema, self._name])}")
+        ) as scratch:
+            links = self._logs.links(self._name)
+            mirrors = [link for link in links if not link.end]
+            if len(mirrors) == 1 and mirrors[0].start.startswith(self._shape):
+                return self._compare(mirrors[0], rows, scratch)
+            self._logs.discard(links)
+            self._logs.add(mirror := Link(self._name, self._new_cursor(), "", *self._logs.store("mirror", rows)))
+            return mirror
+
+    def _compare(self, mirror: Link, rows: str, scratch: Scratch) -> Link:
+        """Rows fall into blocks by their hash. Only the blocks whose count or sum differs are compared row by row."""
+        dialect, relation = self._dialect, self._logs.relation(mirror.table)
+        kept = f"SELECT * FROM {dialect.relation(relation)}"
+        block = dialect.remainder(HASH, min(mirror.rows // _ROWS_PER_BLOCK + 1, _MOST_BLOCKS))
+        sides = (f"SELECT {HASH}, {w} AS {WEIGHT} FROM ({side}) AS strata_s" for w, side in ((1, rows), (-1, kept)))
+        sums = [f"SUM(CASE WHEN {WEIGHT} = {weight} THEN {HASH} ELSE 0 END)" for weight in (1, -1)]
+        blocks = scratch.table(
+            f"SELECT {block} AS strata_block FROM ({' UNION ALL '.join(sides)}) AS strata_b"
+            f" GROUP BY 1 HAVING SUM({WEIGHT}) <> 0 OR {' <> '.join(sums)}"
+        )
+        if not self._warehouse.count_rows([blocks])[blocks]:
+            if mirror.written_at < time.time() - _DAY:  # so that it is seen to be in use
+                self._logs.move(mirror, replace(mirror, written_at=int(time.time())))
+            return mirror
+        differs = f"{block} IN (SELECT strata_block FROM {dialect.relation(blocks)})"
+        new, old = (f"SELECT * FROM ({side}) AS strata_q WHERE {differs}" for side in (rows, kept))
+        stored = self._logs.store("change", difference(dialect, new, old, self._columns))
+        link, change = Link(self._name, mirror.start, self._new_cursor(), *stored), self._logs.relation(stored[0])
+        [(added,)] = self._warehouse.execute(f"SELECT SUM({WEIGHT}) AS n FROM {dialect.relation(change)}")
+        moved = Link(self._name, link.end, "", mirror.table, mirror.rows + int(added or 0))
+        self._logs.move(mirror, moved)
+        self._logs.add(link)
+        self._warehouse.delete_rows(relation, f"{HASH} IN (SELECT {HASH} FROM {dialect.relation(change)})")
+        names = f"{listed_columns(dialect, self._columns)}, {HASH}"
+        self._warehouse.add_rows(relation, f"SELECT {names} FROM {dialect.relation(change)} WHERE {WEIGHT} = 1")
+        return moved
+
+    def _new_cursor(self) -> str:
+        return self._shape + os.urandom(8).hex()

@@ -1,0 +1,60 @@
+"""A change as a table: the rows that came, with the weight 1, and those that went, with the weight -1."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from strata_adapters.changes.fingerprints import fingerprint, row_hash
+from strata_adapters.changes.predicates import Term
+from strata_adapters.dialect import Dialect
+from strata_adapters.partitioning import Partition
+from strata_adapters.receipts import Fingerprint
+from strata_adapters.tables import Column, DataType, Kind
+from strata_adapters.warehouse import Warehouse
+
+WEIGHT, HASH = "strata_weight", "strata_hash"
+
+
+@dataclass(frozen=True)
+class RowChange:
+    """`table` is an expression with the `listed` columns and WEIGHT. A row that came and went may be in it twice."""
+
+    table: str
+    listed: str
+    rows: int
+
+    def of_weight(self, weight: int) -> str:
+        return f"(SELECT {self.listed} FROM {self.table} AS strata_c WHERE {WEIGHT} = {weight})"
+
+    def fingerprints(
+        self, warehouse: Warehouse, groups: Sequence[Term], columns: Sequence[Column]
+    ) -> dict[Partition, Fingerprint]:
+        """What it adds to the fingerprint of each group that it touches."""
+        weighed = [Term(WEIGHT, DataType(Kind.INTEGER)), *groups]
+        found: dict[Partition, Fingerprint] = {}
+        for key, (rows, hashes) in (fingerprint(warehouse, self.table, weighed, columns) if self.rows else {}).items():
+            weight, before = int(str(key[0])), found.get(key[1:], (0, 0))
+            found[key[1:]] = (before[0] + weight * rows, before[1] + weight * hashes)
+        return found
+
+
+def listed_columns(dialect: Dialect, columns: Sequence[Column]) -> str:
+    return ", ".join(dialect.quote(column.name) for column in columns)
+
+
+def hashed(dialect: Dialect, table: str, columns: Sequence[Column]) -> str:
+    return f"SELECT {listed_columns(dialect, columns)}, {row_hash(dialect, columns)} AS {HASH} FROM {table} AS strata_i"
+
+
+def difference(dialect: Dialect, new: str, old: str, columns: Sequence[Column]) -> str:
+    """Of two queries that have the columns and HASH: all copies, on both sides, of each row whose number differs.
+
+    Hashes tell apart what SQL finds equal, such as 1.0 and 1.00, or `ann` and `Ann` under a collation.
+    """
+    names = f"{listed_columns(dialect, columns)}, {HASH}"
+    both = " UNION ALL ".join(
+        f"SELECT {names}, {weight} AS {WEIGHT} FROM ({side}) AS strata_s" for weight, side in ((1, new), (-1, old))
+    )
+    netted = f"SELECT strata_b.*, SUM({WEIGHT}) OVER (PARTITION BY {HASH}) AS strata_net FROM ({both}) AS strata_b"
+    return f"SELECT {names}, {WEIGHT} FROM ({netted}) AS strata_n WHERE strata_net <> 0"

@@ -1,0 +1,53 @@
+"""Walks a grain's routes: up, from changed rows to the keys that they reach, and down, from keys to the rows needed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from strata_adapters.analysis.grain import Feed, Grain, Route
+from strata_adapters.changes.row_changes import RowChange
+from strata_adapters.execution.key_sets import KeySet, KeyWork
+from strata_adapters.tables import DataType
+
+
+def keys_reached(
+    work: KeyWork, grain: Grain, types: Sequence[DataType], tables: Mapping[str, str], changes: Mapping[str, RowChange]
+) -> KeySet | None:
+    """None if no changed row is read. The inputs' present rows suffice: a row that went is itself a change."""
+
+    def walk(route: Route, rows: str) -> Iterator[tuple[Sequence[str], str]]:
+        if not route.via:
+            yield route.values, rows
+            return
+        joined = work.key_set([(route.values, rows)], route.types)
+        for feed in route.via if joined.count else ():
+            table, values = tables[grain.inputs[feed.route.occurrence]], [feed.values[at] for at in route.columns]
+            yield from walk(feed.route, f"{table} AS strata_i WHERE {joined.may_hold(values)}")
+
+    starts = ((route, changes.get(grain.inputs[route.occurrence])) for route in grain.routes)
+    sources = [each for route, change in starts if change for each in walk(route, f"{change.table} AS strata_i")]
+    keys = work.key_set(list(dict.fromkeys(sources)), types) if sources else None
+    return keys if keys and keys.count else None
+
+
+def narrowed(work: KeyWork, grain: Grain, tables: Mapping[str, str], keys: KeySet) -> list[str]:
+    """For each occurrence, a table expression with at least the rows that these keys need."""
+    sets: dict[tuple[tuple[Feed, ...], tuple[int, ...]], KeySet] = {}
+
+    def needed(route: Route) -> str:
+        if not route.via:
+            return keys.may_hold(route.values)
+        if (route.via, route.columns) not in sets:
+            sources = [([feed.values[at] for at in route.columns], rows_of(feed.route)) for feed in route.via]
+            sets[route.via, route.columns] = work.key_set(sources, route.types)
+        return sets[route.via, route.columns].may_hold(route.values)
+
+    def rows_of(*routes: Route) -> str:
+        conditions = " OR ".join(dict.fromkeys(map(needed, routes)))
+        return f"{tables[grain.inputs[routes[0].occurrence]]} AS strata_i WHERE {conditions}"
+
+    found = []
+    for number, name in enumerate(grain.inputs):
+        routes = [route for route in grain.routes if route.occurrence == number and number not in grain.broadcast]
+        found.append(f"(SELECT * FROM {rows_of(*routes)})" if routes else tables[name])
+    return found

@@ -1,0 +1,92 @@
+"""When a model is refreshed by key. A wrong choice here costs time, and never correctness."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from strata_adapters.analysis.grain import Grain
+from strata_adapters.planning.decision import FEW, Differences, Plan, count_touched
+from strata_adapters.planning.facts import Facts
+from strata_adapters.planning.judgement import Judgement, Need, date_moved
+from strata_adapters.planning.policy import Policy
+from strata_adapters.planning.reasons import Action
+from strata_adapters.project.graph import Model
+from strata_adapters.receipts import Cost
+
+#: A model that is built faster, or from fewer rows, is not worth any copies.
+COSTLY_SECONDS, COSTLY_ROWS = 0.15, 100_000
+#: Past this share of an input's rows, or of a table's rows or partitions, a whole build is about as cheap.
+_LARGE_CHANGE, _LARGE_SCOPE, _MANY_PARTITIONS = 0.1, 0.25, 0.1
+#: Up to this many rows, a whole build is compared with the old table, so that the models below can go by key.
+_CHEAP_TO_COMPARE = 250_000
+
+
+@dataclass(frozen=True)
+class ChangeSize:
+    """`rows` came or went, of an input that has `of`. `unknown` says why it is not known which."""
+
+    rows: int = 0
+    of: int = 0
+    unknown: str | None = None
+
+
+def may_follow(model: Model, facts: Facts, policy: Policy) -> bool:
+    """Whether knowing its inputs' changes row by row can be of any use to the model."""
+    return not (policy.partial == "never" or facts.traits.accumulates or model.handed or model.declared.batch_size)
+
+
+def suits(model: Model, facts: Facts, judgement: Judgement, found: Differences, plan: Plan, policy: Policy) -> bool:
+    """Whether changed rows are all that is due, and the plan does enough work on them for keys to be worth a try."""
+    receipt = facts.receipt
+    if receipt is None or judgement.need > Need.RECHECK or plan.action in (Action.SKIPPED, Action.VERIFIED):
+        return False
+    unfinished = found.unsettled or found.edited or plan.takes_frozen or facts.target_change
+    clock = date_moved(model, receipt, policy) or (plan.frozen and plan.frozen.thawed_since(receipt.frozen_before))
+    if policy.backfill or unfinished or clock or receipt.volatile or any(c.retyped for c in found.changes.values()):
+        return False
+    if plan.slices is not None and count_touched(plan.slices, found) <= max(
+        FEW, len(found.partitions) * _MANY_PARTITIONS
+    ):
+        return False
+    cost = receipt.cost
+    return policy.partial == "always" or bool(
+        cost and cost.whole_seconds >= COSTLY_SECONDS and cost.rows_read >= COSTLY_ROWS
+    )
+
+
+def by_key(plan: Plan, grain: Grain, changes: Mapping[str, ChangeSize], cost: Cost | None, policy: Policy) -> Plan:
+    """For a plan that `suits`: the same work by key, or else the plan with the reason."""
+    adds_up = len(changes) == 1 and grain.adds_up(*changes)
+    causes = [f"in {name}, {why}" for name in changes if not adds_up and (why := grain.why_broadcast(name))]
+    causes += [f"the changed rows of {name} are not known: {c.unknown}" for name, c in changes.items() if c.unknown]
+    if policy.partial == "auto":
+        causes += [f"much of {name} changed" for name, c in changes.items() if c.rows > c.of * _LARGE_CHANGE]
+        causes += ["that was slower last time"] if cost and cost.key_seconds > cost.whole_seconds else []
+    if causes or not changes:
+        return not_by_key(plan, causes[0]) if causes else plan
+    notes = tuple(note for note in plan.notes if "whole" not in note)
+    return Plan(Action.REFRESHED, plan.reasons, notes, frozen=plan.frozen, otherwise=plan)
+
+
+def not_by_key(plan: Plan, cause: str) -> Plan:
+    plan = plan.otherwise or plan
+    return replace(plan, notes=(*plan.notes, f"not refreshed by key, since {cause}"))
+
+
+def is_too_wide(rows_in_scope: int, rows: int, policy: Policy) -> bool:
+    return policy.partial == "auto" and not policy.strict and rows_in_scope > max(rows * _LARGE_SCOPE, FEW)
+
+
+def is_worth_comparing(rows: int, policy: Policy) -> bool:
+    return policy.partial == "always" or rows <= _CHEAP_TO_COMPARE
+
+
+def cost_after(before: Cost | None, plan: Plan, rows_read: int, seconds: float) -> Cost | None:
+    if plan.by_key:
+        return before and replace(before, key_seconds=round(seconds, 3))
+    # The last time by key fades, so that one slow run does not rule keys out for good.
+    faded = round(before.key_seconds / 2, 3) if before else 0
+    if plan.slices is not None or plan.merges:
+        return before and replace(before, key_seconds=faded)
+    return Cost(rows_read, round(seconds, 3), faded)
