@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import environments, parts
+from benchmarks import environments, parts, shop
 from benchmarks.comparison import workloads
 from benchmarks.comparison.contenders import ByHand, Strata
 from benchmarks.comparison.race import Repeats
@@ -17,10 +17,10 @@ from benchmarks.output import manual, tables
 from benchmarks.partitioning import warehouses
 from benchmarks.processes import ROOT, BenchmarkError
 
-PARTS = ("wide", "deep", "partitioning")
-DEFAULT_ROWS = {"deep": 10_000_000, "partitioning": 500_000}
+PARTS = ("shop", "wide", "deep", "partitioning")
+DEFAULT_ROWS = {"shop": 2_000_000, "deep": 10_000_000, "partitioning": 500_000}
 #: A peer that misses late rows is a finding. A wrong result of one of these is a failure.
-_MUST_BE_RIGHT = (ByHand.label, Strata.label, *warehouses.LABELS.values())
+_MUST_BE_RIGHT = (ByHand.label, shop.REBUILD, Strata.label, *warehouses.LABELS.values())
 
 
 def main() -> int:
@@ -41,6 +41,8 @@ def main() -> int:
 
 def _measure(name: str, asked: argparse.Namespace) -> Part:
     rows = asked.rows or DEFAULT_ROWS.get(name, 0)
+    if name == "shop":
+        return parts.shop(rows)
     if name == "partitioning":
         return parts.partitioning(asked.on, rows, asked.days, environments.warehouses())
     workload = workloads.wide(asked.models) if name == "wide" else workloads.deep(rows, asked.days)
@@ -58,8 +60,8 @@ def _arguments() -> argparse.Namespace:
     contenders, places = list(parts.CONTENDERS), list(warehouses.LABELS)
     add("part", nargs="?", choices=("all", *PARTS), default="all")
     add("--models", type=_at_least(1), default=200, metavar="N", help="models in wide (default: 200)")
-    add("--rows", type=_at_least(1), metavar="N", help=f"events (default: {sizes})")
-    add("--days", type=_at_least(5), default=365, metavar="N", help="days that those span (default: 365)")
+    add("--rows", type=_at_least(1), metavar="N", help=f"orders or events (default: {sizes})")
+    add("--days", type=_at_least(5), default=365, metavar="N", help="days that the events span (default: 365)")
     add("--only", nargs="+", choices=contenders, default=contenders, metavar="NAME", help=", ".join(contenders))
     add("--on", nargs="+", choices=places, default=places, metavar="WAREHOUSE", help=", ".join(places))
     add("--repeats", type=_at_least(1), default=5, metavar="N", help="runs of a short scenario (default: 5)")
@@ -68,7 +70,7 @@ def _arguments() -> argparse.Namespace:
     add("--json", type=Path, default=default_json, metavar="FILE", help="default: benchmarks/results.json")
     add("--docs", action="store_true", help="put the tables and the plot in docs/performance.md")
     asked = parser.parse_args()
-    if asked.rows and asked.rows < asked.days:
+    if asked.part != "shop" and asked.rows and asked.rows < asked.days:
         parser.error(f"--rows must be at least --days, which is {asked.days}")
     if asked.json.is_dir() or not asked.json.parent.is_dir():
         parser.error(f"--json must name a file in a folder that exists, not {asked.json}")

@@ -1,4 +1,4 @@
-"""The three parts of the benchmark: who takes part in each, and in which environment."""
+"""The parts of the benchmark: who takes part in each, and in which environment."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from benchmarks.engine import Engine
 from benchmarks.figures import Part, Rows, describe_setting
 from benchmarks.partitioning import warehouses
 from benchmarks.processes import ROOT, announce, run
+from benchmarks.shop import trade
 
 CONTENDERS: dict[str, tuple[type[Contender], Callable[[], environments.Environment]]] = {
     "hand": (ByHand, environments.strata),
@@ -26,6 +27,15 @@ CONTENDERS: dict[str, tuple[type[Contender], Callable[[], environments.Environme
     "sqlmesh-told": (SqlMeshTold, environments.sqlmesh),
 }
 ONLY_FOR_LATE_ROWS = {"dbt-lookback", "sqlmesh-told"}
+
+
+def shop(orders: int) -> Part:
+    environment = environments.strata()
+    versions = {package: environment.version(package) for package in (ByHand.package, Strata.package)}
+    with _scratch() as scratch:
+        rows = trade(orders, environment, scratch)
+    workload = f"{orders:,} orders through six models; an hour changes about one row in 2,000, in place"
+    return Part(workload=workload, setting=describe_setting(versions), rows=rows)
 
 
 def comparison(workload: Workload, names: Collection[str], repeats: Repeats) -> Part:

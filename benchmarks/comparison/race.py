@@ -61,7 +61,7 @@ def _measure(contender: Contender, job: Job, home: Path, expected: object, repea
     while not runs or (runs[0][0] < repeats.under and len(runs) < repeats.times):
         if runs:
             restore(before, home)
-        _flush(home, before)
+        flush(home, before)
         finished = run(contender.command(job), home)
         runs.append((finished.seconds, job.engine.execute(_checksums(job), home / DATABASE) == expected))
         peak = max(peak, finished.peak_mb)
@@ -79,7 +79,7 @@ def restore(saved: Path, home: Path) -> None:
     shutil.copytree(saved, home, dirs_exist_ok=True)
 
 
-def _flush(*folders: Path) -> None:
+def flush(*folders: Path) -> None:
     """Otherwise the contender's first commit would wait for the copies to reach the disk."""
     for folder in folders:
         for database in folder.glob(f"{DATABASE}*"):

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from benchmarks.comparison.contenders import ByHand
 from benchmarks.figures import Figure, Part
 from benchmarks.partitioning import WITH_KEY, WITHOUT_KEY
+from benchmarks.shop import REBUILD
 
 TIMES = "\N{MULTIPLICATION SIGN}"
 
@@ -18,9 +19,10 @@ def markdown(part: Part) -> str:
     has_memory = all("peak_mb" in figure for figure in first.values())
     header = ["", *first, *(["Peak memory"] if has_memory else [])]
     lines = [_line(header), "|---" * len(header) + "|"]
+    baseline = REBUILD if REBUILD in rows else ByHand.label
     for label, row in rows.items():
-        by_hand = {} if label == ByHand.label else rows.get(ByHand.label, {})
-        cells = [_cell(figure, by_hand.get(scenario) or _plain(scenario, row)) for scenario, figure in row.items()]
+        bare = {} if label == baseline else rows.get(baseline, {})
+        cells = [_cell(figure, bare.get(scenario) or _plain(scenario, row)) for scenario, figure in row.items()]
         if has_memory:
             cells.append(f"{max(figure['peak_mb'] for figure in row.values()):,.0f} MB")
         lines.append(_line([label, *cells]))

@@ -8,13 +8,14 @@ from xml.etree import ElementTree
 # The benchmarks are no installed package.
 sys.path.append(str(Path(__file__).parents[2]))
 
+from benchmarks import shop
 from benchmarks.comparison import workloads
 from benchmarks.comparison.contenders import ByHand, Strata
 from benchmarks.comparison.race import Repeats, race, restore
 from benchmarks.engine import Engine
 from benchmarks.environments import Environment
 from benchmarks.figures import Part
-from benchmarks.output import manual
+from benchmarks.output import manual, tables
 
 
 class Forgetful(ByHand):
@@ -46,6 +47,21 @@ def test_a_wrong_result_is_marked_and_right_ones_are_not(tmp_path):
         sum(text.endswith("wrong") for text in ElementTree.parse(tmp_path / "performance.svg").getroot().itertext())
         == 1
     )
+
+
+def test_the_shop_marks_a_table_that_differs_from_the_rebuild(tmp_path, monkeypatch):
+    real, strata_runs = shop.run, []
+
+    def idle_in_the_second_hour(command, folder):
+        if command[1] == "run":
+            strata_runs.append(command)
+            command = command if len(strata_runs) < 3 else [command[0], "--help"]
+        return real(command, folder)
+
+    monkeypatch.setattr(shop, "run", idle_in_the_second_hour)
+    rows = shop.trade(2000, Environment(Path(sys.executable).parent), tmp_path)
+    assert [figure["right"] for figure in rows["Strata"].values()] == [True, True, False]
+    assert tables.markdown(Part(workload="A shop", setting="Here", rows=rows)).count(tables.TIMES) == 2
 
 
 def test_a_repeat_finds_the_very_files_that_the_first_run_found(tmp_path):

@@ -1,0 +1,51 @@
+"""The shop of examples/shop at a larger size: Strata beside bare SQL that rebuilds every table."""
+
+from __future__ import annotations
+
+import re
+import shutil
+from pathlib import Path
+
+from benchmarks.comparison.contenders import DATABASE, Strata
+from benchmarks.comparison.race import flush
+from benchmarks.engine import Engine
+from benchmarks.environments import Environment
+from benchmarks.figures import Rows, figure_of
+from benchmarks.processes import ROOT, Command, announce, run
+
+REBUILD = "Rebuild by bare SQL"
+_EXAMPLE = ROOT / "examples/shop"
+#: Strata copies a source only once it has seen it change, so the second hour is the first ordinary one.
+_SCENARIOS = ("Cold", "Hour 1", "Hour 2")
+
+
+def trade(orders: int, environment: Environment, scratch: Path) -> Rows:
+    """Each contender has a database of its own, in which the same rows change. Only the builds are timed."""
+    engine, generator = Engine(environment.python, scratch), [environment.python, _EXAMPLE / "shop.py"]
+    declared = (_EXAMPLE / "models.strata").read_text()
+    models = dict(re.findall(r"^model (\w+) \{ sql \{(.*?)^\} \}", declared, re.MULTILINE | re.DOTALL))
+    builds = [f"CREATE OR REPLACE TABLE {name} AS {sql}" for name, sql in models.items()]
+    checksums = [f"SELECT count(*), sum(hash(each_row)) FROM main.{name} AS each_row" for name in models]
+
+    homes = {REBUILD: scratch / "bare", Strata.label: scratch / "strata"}
+    homes[REBUILD].mkdir()
+    announce(f"Shop: writing {orders:,} orders")
+    run([*generator, "open", "--orders", str(orders), "--database", DATABASE], homes[REBUILD])
+    shutil.copytree(homes[REBUILD], homes[Strata.label])
+    # The example's strata.toml stays behind, so the settings are the defaults.
+    (homes[Strata.label] / "models.strata").write_text(declared)
+
+    strata: Command = [environment.programs / "strata", "run", "--warehouse", DATABASE]
+    rows: Rows = {label: {} for label in homes}
+    for hour, scenario in enumerate(_SCENARIOS):
+        found = {}
+        for label, home in homes.items():
+            announce(f"{scenario}: {label}")
+            if hour:
+                run([*generator, "hour", "--database", DATABASE], home)
+            flush(home)
+            finished = run(engine.command(builds, DATABASE) if label == REBUILD else strata, home)
+            found[label] = engine.execute(checksums, home / DATABASE)
+            rows[label][scenario] = figure = figure_of([(finished.seconds, found[label] == found[REBUILD])])
+            figure["peak_mb"] = round(finished.peak_mb)
+    return rows
