@@ -15,6 +15,7 @@ from typing import Any
 from strata_adapters import Dialect, Project, StrataError, Warehouse, connect, load_project
 from strata_adapters.execution.results import ModelResult, ModelStatus, Report
 from strata_adapters.project.plugins import IN_MEMORY_URL
+from strata_adapters.state.logs import links_relation
 from strata_adapters.tables import TEMPORAL, Column, DataType, Kind, Relation
 from strata_adapters.warehouse import Settings
 from strata_conformance.subject import Subject
@@ -155,6 +156,8 @@ class Lab:
         receipts = self.dialect.relation(self.warehouse.state_relation("receipts"))
         statements = [f"DROP VIEW IF EXISTS {self.dialect.relation(view)}" for view in self._views]
         statements += [f"DROP TABLE IF EXISTS {self.quoted(short)}" for short in (*self._models, *self._columns)]
+        links = self.dialect.relation(links_relation(self.warehouse, self.folder.resolve().name))
+        statements += [f"DROP TABLE IF EXISTS {links}"] if self.warehouse.transactional_ddl else []
         statements.append(f"DELETE FROM {receipts} WHERE subject LIKE '%{self._suffix}'")
         with self.warehouse, self.oracle:
             for statement in statements:

@@ -12,14 +12,14 @@ from strata_adapters.changes.bound_model import BoundModel
 from strata_adapters.changes.fingerprints import Probe, fingerprint
 from strata_adapters.changes.inputs import WHOLE, FiledTableInput, Input, ModelInput, TableInput
 from strata_adapters.changes.mirror import Mirror
-from strata_adapters.changes.row_changes import WEIGHT, RowChange, listed_columns
+from strata_adapters.changes.row_changes import WEIGHT, RowChange, difference, hashed, listed_columns
 from strata_adapters.drivers import retrying
 from strata_adapters.errors import Conflict, WarehouseError
 from strata_adapters.project.graph import Graph
 from strata_adapters.receipts import InputRecord, Segment
 from strata_adapters.state.logs import Link, Logs, way_between
 from strata_adapters.tables import Column
-from strata_adapters.warehouse import Warehouse
+from strata_adapters.warehouse import TableFiles, Warehouse
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ class Present:
     #: The columns that the mirror and the links' tables hold.
     kept: Sequence[Column]
     mirror: str | None = None
+    #: Set for a table that keeps its own past.
+    files: TableFiles | None = None
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Trail:
 
 
 class Follower:
-    """With no `logs`, it knows only of files that were added. Each input is examined once in a run."""
+    """With no `logs`, it knows only what lists of files tell. Each input is examined once in a run."""
 
     def __init__(self, warehouse: Warehouse, graph: Graph, logs: Logs | None) -> None:
         self._warehouse = warehouse
@@ -57,7 +59,7 @@ class Follower:
 
     def advanced(self, name: str, rows: Input, probe: Probe, old: InputRecord, cursor: str) -> InputRecord | None:
         """A table's fingerprints now, from those at the cursor and the change alone."""
-        if not _is_one_table(rows) or probe.by_bucket or old.probe != probe.name:
+        if not self._logs or not _is_one_table(rows) or probe.by_bucket or old.probe != probe.name:
             return None
         present = self._present(name, rows)
         if not present or not (change := self._since(rows, present, cursor)):
@@ -119,7 +121,7 @@ class Follower:
             if name not in self._presents:
                 self._presents[name] = None
                 try:
-                    self._presents[name] = self._examine(name, rows, self._logs) if self._logs else None
+                    self._presents[name] = self._examine(name, rows, self._logs) if self._logs else _of_files(rows)
                 except WarehouseError as error:
                     self.refusals[name] = f"it could not be mirrored ({error.message.splitlines()[0]})"
             return self._presents[name]
@@ -145,6 +147,9 @@ class Follower:
         return Present(mirror.start, logs.links(name), kept, table)
 
     def _since(self, rows: Input, present: Present, cursor: str) -> RowChange | None:
+        if present.files:
+            with suppress(WarehouseError):  # its old files may be gone
+                return self._between_versions(rows.columns, present.files.as_of(cursor), present.files)
         way = way_between(present.links, cursor, present.cursor)
         if way is None or self._logs is None:
             return None
@@ -152,6 +157,18 @@ class Follower:
         selects = [f"SELECT {self._padded(rows, present.kept)}, {WEIGHT} FROM {table}" for table in tables]
         listed = listed_columns(self._dialect, rows.columns)
         return RowChange(f"({' UNION ALL '.join(selects)})", listed, sum(link.rows for link in way))
+
+    def _between_versions(self, columns: Sequence[Column], old: TableFiles | None, new: TableFiles) -> RowChange | None:
+        """Only the files that came and went are read. Rows that merely moved between them cancel out."""
+        if old is None:
+            return None
+        came, went = (
+            hashed(self._dialect, f"({one.select(dict(one.versions().items() - other.versions().items()))})", columns)
+            for one, other in ((new, old), (old, new))
+        )
+        table = f"({difference(self._dialect, came, went, columns)})"
+        [(count,)] = self._warehouse.execute(f"SELECT COUNT(*) AS n FROM {table} AS strata_c")
+        return RowChange(table, listed_columns(self._dialect, columns), int(count))
 
     def _added_files(self, rows: Input, old: InputRecord, new: InputRecord) -> RowChange | None:
         if _is_one_table(rows) or not new.segments.keys() <= rows.segments().keys():
@@ -185,6 +202,11 @@ class Follower:
             quote(each.name) if each in kept else f"{cast('NULL', each.type)} AS {quote(each.name)}"
             for each in rows.columns
         )
+
+
+def _of_files(rows: Input) -> Present | None:
+    files = rows.files() if isinstance(rows, TableInput) else None
+    return Present(files.cursor, (), rows.columns, files=files) if files and files.cursor else None
 
 
 def _is_one_table(rows: Input) -> bool:

@@ -114,6 +114,9 @@ class TableInput(Input):
         now = self._warehouse.tables([self._relation]).get(self._relation)
         return now is None or now.marker != self.version
 
+    def files(self) -> TableFiles | None:
+        return self._warehouse.table_files(self._relation)
+
 
 class FiledTableInput(TableInput):
     """A table whose metadata lists its files. Each is a segment, so only new ones are read."""

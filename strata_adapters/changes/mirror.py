@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from strata_adapters.changes.row_changes import HASH, WEIGHT, difference, hashed, listed_columns
-from strata_adapters.receipts import digest
+from strata_adapters.receipts import Fingerprint, digest
 from strata_adapters.state.logs import Link, Logs
 from strata_adapters.state.scratch import Scratch
 from strata_adapters.tables import Column
@@ -31,16 +31,28 @@ class Mirror:
     def catch_up(self, source: str) -> Link:
         """Make it equal to this table expression, as of one snapshot, and log the difference."""
         rows = hashed(self._dialect, source, self._columns)
-        with Scratch.open(
-            self._warehouse, self._logs.relation(f"mirror_{digest([self._warehouse.schema, self._name])}")
-        ) as scratch:
+        place = self._logs.relation(f"mirror_{digest([self._warehouse.schema, self._name])}")
+        with Scratch.open(self._warehouse, place) as scratch:
             links = self._logs.links(self._name)
             mirrors = [link for link in links if not link.end]
-            if len(mirrors) == 1 and mirrors[0].start.startswith(self._shape):
+            if len(mirrors) == 1 and mirrors[0].start.startswith(self._shape) and self._is_whole(mirrors[0]):
                 return self._compare(mirrors[0], rows, scratch)
             self._logs.discard(links)
-            self._logs.add(mirror := Link(self._name, self._new_cursor(), "", *self._logs.store("mirror", rows)))
+            table, _ = self._logs.store("mirror", rows)
+            count, hashes = self._totals(table)
+            self._logs.add(mirror := Link(self._name, self._new_cursor(), "", table, count, str(hashes)))
             return mirror
+
+    def _is_whole(self, mirror: Link) -> bool:
+        """Someone may have purged a person's rows from it by hand, which would hide that the source lost them."""
+        return self._totals(mirror.table) == (mirror.rows, int(mirror.hashes))
+
+    def _totals(self, table: str, where: str = "1 = 1") -> Fingerprint:
+        stored = self._dialect.relation(self._logs.relation(table))
+        [(rows, hashes)] = self._warehouse.execute(
+            f"SELECT COUNT(*) AS n, SUM({HASH}) AS h FROM {stored} WHERE {where}"
+        )
+        return int(rows), int(hashes or 0)
 
     def _compare(self, mirror: Link, rows: str, scratch: Scratch) -> Link:
         """Rows fall into blocks by their hash. Only the blocks whose count or sum differs are compared row by row."""
@@ -61,8 +73,9 @@ class Mirror:
         new, old = (f"SELECT * FROM ({side}) AS strata_q WHERE {differs}" for side in (rows, kept))
         stored = self._logs.store("change", difference(dialect, new, old, self._columns))
         link, change = Link(self._name, mirror.start, self._new_cursor(), *stored), self._logs.relation(stored[0])
-        [(added,)] = self._warehouse.execute(f"SELECT SUM({WEIGHT}) AS n FROM {dialect.relation(change)}")
-        moved = Link(self._name, link.end, "", mirror.table, mirror.rows + int(added or 0))
+        came, went = (self._totals(link.table, f"{WEIGHT} = {weight}") for weight in (1, -1))
+        count, hashes = mirror.rows + came[0] - went[0], int(mirror.hashes) + came[1] - went[1]
+        moved = Link(self._name, link.end, "", mirror.table, count, str(hashes))
         self._logs.move(mirror, moved)
         self._logs.add(link)
         self._warehouse.delete_rows(relation, f"{HASH} IN (SELECT {HASH} FROM {dialect.relation(change)})")

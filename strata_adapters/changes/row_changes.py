@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from strata_adapters.changes.fingerprints import fingerprint, row_hash
 from strata_adapters.changes.predicates import Term
 from strata_adapters.dialect import Dialect
+from strata_adapters.errors import WarehouseError
 from strata_adapters.partitioning import Partition
 from strata_adapters.receipts import Fingerprint
 from strata_adapters.tables import Column, DataType, Kind
@@ -33,7 +34,10 @@ class RowChange:
         """What it adds to the fingerprint of each group that it touches."""
         weighed = [Term(WEIGHT, DataType(Kind.INTEGER)), *groups]
         found: dict[Partition, Fingerprint] = {}
-        for key, (rows, hashes) in (fingerprint(warehouse, self.table, weighed, columns) if self.rows else {}).items():
+        by_weight = fingerprint(warehouse, self.table, weighed, columns) if self.rows else {}
+        if sum(rows for rows, _ in by_weight.values()) != self.rows:
+            raise WarehouseError("a table of changed rows no longer has the rows that were put in it")
+        for key, (rows, hashes) in by_weight.items():
             weight, before = int(str(key[0])), found.get(key[1:], (0, 0))
             found[key[1:]] = (before[0] + weight * rows, before[1] + weight * hashes)
         return found

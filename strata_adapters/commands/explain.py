@@ -15,6 +15,8 @@ from strata_adapters.execution.results import Json
 from strata_adapters.partitioning import Layout
 from strata_adapters.project.graph import Model
 
+_NO_WAY = "fingerprints alone, which do not tell the rows"
+
 
 @dataclass(frozen=True)
 class EdgeExplanation:
@@ -108,10 +110,16 @@ def _explain_path(pipeline: Pipeline, grain: Grain, name: str) -> PathExplanatio
 
 def _changes_from(pipeline: Pipeline, name: str) -> str:
     source, following = pipeline.graph.sources.get(name), pipeline.following
-    found = ["the files that were added"] if pipeline.state.is_on_tables or (source and source.patterns) else []
-    if following.copies and (source is None or following.follower.may_mirror(name)):
-        found.append("a mirror" if source else "its log")
-    return ", or else ".join(found) if found and (following.copies or pipeline.state.is_on_tables) else "nowhere"
+    if pipeline.state.is_on_tables:
+        if source and source.relation is None:
+            return "the files that were added"
+        table = pipeline.inventory.table(source.relation) if source and source.relation else None
+        return _NO_WAY if table and table.is_view else "its snapshots"
+    if not following.copies:
+        return _NO_WAY
+    found = ["the files that were added"] if source and source.patterns else []
+    found += ["its log"] if source is None else ["a mirror"] if following.follower.may_mirror(name) else []
+    return ", or else ".join(found) or _NO_WAY
 
 
 def _explain_edge(model: Model, name: str, edge: Edge, columns: tuple[str, ...]) -> EdgeExplanation:

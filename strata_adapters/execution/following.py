@@ -128,5 +128,4 @@ class Following:
     def _size(self, name: str, change: RowChange | None, rows: int, cursors: Collection[str]) -> ChangeSize:
         if change or (not self._writes and name in cursors):
             return ChangeSize(change.rows if change else 0, rows)
-        never = None if self.copies else "a lake tells only of rows that were added"
-        return ChangeSize(unknown=self.follower.refusals.get(name) or never or "it is followed from this run on")
+        return ChangeSize(unknown=self.follower.refusals.get(name) or "no earlier state of it is kept")

@@ -17,9 +17,12 @@ from strata_adapters.state.interface import State
 from strata_adapters.tables import DataType, Kind, Relation
 from strata_adapters.warehouse import Warehouse
 
+_FORMAT_VERSION = 1
 _COLUMNS = {
     **dict.fromkeys(("subject", "start_at", "end_at", "table_name"), Kind.STRING),
-    **dict.fromkeys(("row_count", "written_at"), Kind.INTEGER),
+    "row_count": Kind.INTEGER,
+    "hashes": Kind.STRING,
+    "written_at": Kind.INTEGER,
 }
 
 
@@ -32,6 +35,8 @@ class Link:
     end: str
     table: str
     rows: int
+    #: Of a mirror, the sum of its rows' hashes.
+    hashes: str = ""
     written_at: int = field(default_factory=lambda: int(time.time()))
 
 
@@ -41,7 +46,7 @@ def keeps_logs(warehouse: Warehouse, state: State) -> bool:
 
 
 def links_relation(warehouse: Warehouse, project: str) -> Relation:
-    return warehouse.state_relation(f"links_{digest([project, warehouse.schema])}")
+    return warehouse.state_relation(f"links_{digest([_FORMAT_VERSION, project, warehouse.schema])}")
 
 
 def way_between(links: Collection[Link], start: str, end: str) -> list[Link] | None:

@@ -81,3 +81,12 @@ class TableFiles(ABC):
     @abstractmethod
     def select(self, files: Collection[str] | None, file_column: str | None = None) -> str:
         """The rows of these files, or else of all. With `file_column`, a last column holds each row's file."""
+
+    @property
+    def cursor(self) -> str | None:
+        """A name for this version, if `as_of` can find it later."""
+        return None
+
+    def as_of(self, cursor: str) -> TableFiles | None:
+        """An earlier version of the table; None if it is no longer kept."""
+        return None

@@ -33,7 +33,7 @@ def test_every_table_equals_a_rebuild(new_place):
             error.add_note(f"in sequence {number} of seed {SEED}")
             raise
     print(dict(counts))
-    assert place.kind == "lake" or counts["by key"] > SEQUENCES
+    assert counts["by key"] > (0 if place.kind == "lake" else SEQUENCES)
 
 
 def without_old_images(monkeypatch):

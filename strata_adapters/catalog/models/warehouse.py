@@ -98,7 +98,9 @@ class LakeWarehouse(Warehouse):
         return {at: entry.sql for at, entry in entries.items() if entry and entry.sql and door.may("read", entry)}
 
     def count_rows(self, relations: Sequence[Relation]) -> dict[Relation, int]:
-        return {relation: table.count() for relation in relations if (table := self._binder.table(relation))}
+        tables = {relation: self._binder.table(relation) for relation in relations if not _is_scratch(relation)}
+        counts = self._engine.count_rows(list(filter(_is_scratch, relations)))
+        return counts | {relation: table.count() for relation, table in tables.items() if table}
 
     def unstable_functions(self, known: Collection[str], unknown: Collection[str]) -> set[str]:
         return self._engine.unstable_functions(known, unknown)
@@ -194,6 +196,14 @@ class _StoredFiles(TableFiles):
 
     def select(self, files: Collection[str] | None, file_column: str | None = None) -> str:
         return stored.scan_visible(self._table, self._dialect, files, file_column).sql
+
+    @property
+    def cursor(self) -> str | None:
+        return str(self._table.current.id) if self._table.current else None
+
+    def as_of(self, cursor: str) -> TableFiles | None:
+        earlier = self._table.as_of(int(cursor)) if cursor.lstrip("-").isdecimal() else None
+        return _StoredFiles(earlier, self._dialect) if earlier else None
 
 
 def _is_scratch(relation: Relation) -> bool:

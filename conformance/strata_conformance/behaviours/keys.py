@@ -1,0 +1,32 @@
+"""Refresh by key. Where a warehouse cannot tell which rows changed, the same stories end in whole builds."""
+
+from __future__ import annotations
+
+from strata_adapters.state.interface import KeepsState
+from strata_conformance.behaviours.registry import behaviours, start
+from strata_conformance.lab import Lab
+
+
+@behaviours(
+    keys_are_replaced_over_a_join=(
+        "select r.id, r.g, r.n, d.label from $raw r left join $dim d on d.g = r.g",
+        "select g, max(label) as label, max(n) as top from $m group by g",
+    ),
+    sums_follow_a_change=(
+        "select g, count(*) as events, sum(n) as total from $raw group by g",
+        "select count(*) as kinds, sum(events) as events from $m",
+    ),
+)
+def _by_key(lab: Lab, sql: str, below: str) -> None:
+    lab.table("dim", "g string, label string", ("a", "first"), ("b", "second"))
+    start(lab, sql, "")
+    lab.model("below", below)
+    lab.refresh(partial="always", full_refresh=True)
+    lab.update("raw", {"g": None}, id=1)
+    lab.delete("raw", id=4)
+    lab.insert("raw", (2, "2025-01-31", "b", 2), (6, None, "c", None))
+    lab.update("dim", {"label": "other"}, g="b")
+    result = lab.refresh(partial="always")
+    if lab.warehouse.keeps_copies_private or isinstance(lab.warehouse, KeepsState):
+        assert result.keys is not None, result.notes
+    assert lab.refresh(partial="never").action == "skipped"
