@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import cache
 
 import sqlglot
+from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from strata_adapters.analysis.edges import INPUT_SCHEMA
@@ -15,6 +16,7 @@ from strata_adapters.analysis.grain import Grain, Route, is_uuid
 from strata_adapters.analysis.relations import Opaque, Resolver, Rowset
 from strata_adapters.analysis.routing import Demand, Found, Router, Unrouted
 from strata_adapters.analysis.row_expressions import cell, to_sql
+from strata_adapters.analysis.row_mixing import own_nodes
 from strata_adapters.analysis.sums import find_sums
 from strata_adapters.tables import Column, DataType, Kind
 
@@ -39,7 +41,7 @@ def find_grain(
     """
     by_occurrence = {str(number): list(map(_keyable, schemas[name])) for number, name in enumerate(inputs)}
     type_of = cache(describe)
-    resolver = Resolver(by_occurrence, lambda closed: type_of(to_sql(closed, dialect)))
+    resolver = Resolver(by_occurrence, lambda closed: type_of(to_sql(closed.transform(_not_constant), dialect)))
     try:
         root = resolver.relation(sqlglot.parse_one(sql, read=dialect))
         keys = [each for each in map(_keyable, columns) if each.type.is_exact and each.name in eligible]
@@ -49,8 +51,8 @@ def find_grain(
         return Grain.none(inputs, "the SQL is beyond the analysis")
     unrouted = {each.occurrence: _why(each, inputs, dialect) for each in reversed(found) if isinstance(each, Unrouted)}
     if not _routed(found):
-        why = next(iter(unrouted.values()), "no output is a row's own value in a type that compares exactly")
-        why = f"{root.why} hides which rows reach which key" if isinstance(root, Opaque) else why
+        has_cause = any(isinstance(each, Unrouted) and each.node for each in found) and not isinstance(root, Opaque)
+        why = next(iter(unrouted.values())) if has_cause else _why_none(root, dialect)
         return replace(Grain.none(inputs, why), sums=sums)
     routes = tuple(each for each in found if isinstance(each, Route))
     return Grain(inputs, tuple(column.name for column in chosen), routes, unrouted, sums)
@@ -92,6 +94,23 @@ class _Chooser:
         values = tuple(cell(0, self._root.position(each.name) or 0) for each in columns)
         demand = Demand(values, tuple(each.type for each in columns), tuple(range(len(columns))))
         return self._router.routes(self._root, demand)
+
+
+def _not_constant(node: exp.Expr) -> exp.Expr:
+    """DuckDB gives some functions of a constant NULL another type than it gives them of a column."""
+    return (
+        exp.select(node.copy()).subquery() if isinstance(node, exp.Cast) and isinstance(node.this, exp.Null) else node
+    )
+
+
+def _why_none(root: Rowset, dialect: str) -> str:
+    if isinstance(root, Opaque):
+        return f"{root.why} hides which rows reach which key"
+    if not root.node.args.get("group") and (
+        total := next((n for n in own_nodes(root.node) if isinstance(n, exp.AggFunc)), None)
+    ):
+        return f"{total.sql(dialect, comments=False)[:_SHOWN]} takes in all rows"
+    return "no output is a row's own value in a type that compares exactly"
 
 
 def _routed(found: Found) -> set[int]:

@@ -52,6 +52,10 @@ class InputRows(Rowset):
     input: str = ""
     columns: Sequence[Column] = ()
 
+    def position(self, name: str) -> int | None:
+        """Some warehouses tell apart columns whose names differ only in case, which the proofs do not."""
+        return super().position(name) if (self.names or []).count(name.lower()) == 1 else None
+
 
 @dataclass(eq=False)
 class Combination(Rowset):

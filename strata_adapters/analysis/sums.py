@@ -11,7 +11,7 @@ from sqlglot import exp
 from strata_adapters.analysis.grain import Sums
 from strata_adapters.analysis.parsing import cte_named
 from strata_adapters.analysis.relations import Combination, InputRows, Resolver, Rowset, Selection
-from strata_adapters.analysis.row_expressions import TypeOf
+from strata_adapters.analysis.row_expressions import TypeOf, cells
 from strata_adapters.analysis.row_mixing import grouping_terms, own_nodes
 from strata_adapters.tables import Column, DataType, Kind
 
@@ -25,6 +25,8 @@ def find_sums(root: Rowset, columns: Sequence[Column], resolver: Resolver) -> Su
     type_of, outputs = partial(resolver.type_of, root.items), root.node.expressions
     groups = grouping_terms(root, type_of) if root.node.args.get("group") else []
     if groups is None or not len(outputs) == len(root.values) == len(columns):
+        return None
+    if groups and not any(map(cells, groups)):  # engines differ on whether no rows then give one group
         return None
     keys, counts, row_count = [], [], None
     for output, value, column in zip(outputs, root.values, columns, strict=True):

@@ -115,7 +115,8 @@ class DbtProject:
 
     def _policy(self, request: Request, timezone: str | None = None) -> Policy:
         timezone = timezone or _from_profile(self._settings)[1].timezone
-        return make_policy(timezone, request.now, None, (), request.full_refresh, request.allow_removal)
+        flags = (request.full_refresh, request.allow_removal, False, load_config(self._settings.folder).partial)
+        return make_policy(timezone, request.now, None, (), *flags)
 
     def _run(self, request: Request, build: bool, threads: int | None, listener: Listener) -> BuildReport:
         with self._session(request, _BUILD if build else _RUN, writes=True) as session, ExitStack() as events:

@@ -38,6 +38,16 @@ def test_the_grain(box, sql, clauses, grain):
     assert explain(box, sql, clauses).grain == grain
 
 
+def test_columns_that_differ_only_in_case_are_not_confused(postgres):
+    sql = 'select t."k" as id, max(t.v) as v from t group by t."k"'
+    postgres.sql('create table t as select 1 as "K", 2 as "k", 3 as v union all select 5, 2, 4')
+    postgres.write(f"model m {{ sql {{ {sql} }} }}\nmodel p {{ partition_by [id] sql {{ {sql} }} }}")
+    for change in ("select 1", 'update t set v = 9 where "K" = 1'):
+        postgres.sql(change)
+        assert postgres.run(partial="always").ok
+        postgres.assert_equals("m", sql), postgres.assert_equals("p", sql)
+
+
 def test_a_uuid_is_not_matched_with_text(box):
     box.sql("create table x (u uuid); create table y (t text, v int)")
     found = explain(box, "select x.u, y.v from x left join y on y.t = x.u")
