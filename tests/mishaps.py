@@ -157,7 +157,9 @@ class Life:
 
     def _kill(self):
         place, model, before = self._place, self._pick.choice(["merged", "merged", "kept"]), self._rows("kept")
-        arguments = [place.folder, place.url, str(self._today), model, str(self._pick.randint(2, 16))]
+        # A lake's only writes are its commits.
+        writes = self._pick.randint(1, 3) if place.kind == "lake" else self._pick.randint(2, 16)
+        arguments = [place.folder, place.url, str(self._today), model, str(writes)]
         done = subprocess.run([sys.executable, Path(__file__).with_name("dying.py"), *arguments], capture_output=True)
         assert done.returncode in (0, -signal.SIGKILL), done.stderr
         self.counts["kills"] += done.returncode != 0
