@@ -24,11 +24,12 @@ def digest(value: object) -> str:
 
 @dataclass(frozen=True)
 class Cost:
-    """How long staging took when the model was last built whole, from so many rows, and when it last went by key."""
+    """How long staging took when the model was last built whole, and from how many rows."""
 
     rows_read: int
     whole_seconds: float
-    key_seconds: float = 0
+    #: In how many refreshes in a row keys were worth a try, and then did not pay.
+    misses: int = 0
 
 
 @dataclass(frozen=True)

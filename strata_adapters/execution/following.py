@@ -13,7 +13,7 @@ from strata_adapters.changes.inventory import Inventory
 from strata_adapters.changes.row_changes import RowChange
 from strata_adapters.errors import WarehouseError
 from strata_adapters.execution.job import Job
-from strata_adapters.planning.by_key import ChangeSize, by_key, may_follow, suits
+from strata_adapters.planning.by_key import ChangeSize, by_key, is_pausing, may_follow, not_by_key, suits
 from strata_adapters.planning.judgement import Judgement
 from strata_adapters.planning.policy import Policy
 from strata_adapters.project.graph import Graph, Model
@@ -61,6 +61,8 @@ class Following:
         starts = policy.partial == "always" and self._writes
         if not (is_suited or cursors or starts):
             return job
+        if is_pausing(facts, policy):
+            return replace(job, plan=not_by_key(job.plan, "that has not paid of late")) if is_suited else job
         if self._writes:
             self._state.prepare()
         grain, before = job.bound.grain, stored.inputs if stored and facts.table else {}
@@ -69,8 +71,7 @@ class Following:
         cursors = {name: cursor for name, cursor in cursors.items() if name in useful}
         trail = self.follower.trail(job.bound, (before, ledger.inputs), cursors if self._writes else {}, wanted)
         sizes = {name: self._size(name, c, ledger.inputs[name].total[0], cursors) for name, c in trail.changes.items()}
-        cost = facts.receipt.cost if facts.receipt else None
-        plan = by_key(job.plan, grain, sizes, cost, policy) if is_suited else job.plan
+        plan = by_key(job.plan, grain, sizes, policy) if is_suited else job.plan
         return replace(job, plan=plan, detection=replace(job.detection, trail=trail))
 
     def has_moved(self, trail: Trail) -> bool:
@@ -102,6 +103,8 @@ class Following:
                     self._logs.discard(unneeded)
 
     def _needed(self, name: str, links: Sequence[Link]) -> set[Link]:
+        if not self.copies:
+            return set()
         recent = [link for link in links if link.written_at > time.time() - _KEPT_SECONDS]
         readers = [model for model in self._graph.models.values() if name in model.reads]
         if not readers and not self._graph.is_whole:

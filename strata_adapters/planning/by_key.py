@@ -20,6 +20,8 @@ COSTLY_SECONDS, COSTLY_ROWS = 0.15, 100_000
 _LARGE_CHANGE, _LARGE_SCOPE, _MANY_PARTITIONS = 0.1, 0.25, 0.1
 #: Up to this many rows, a whole build is compared with the old table, so that the models below can go by key.
 _CHEAP_TO_COMPARE = 250_000
+#: After so many misses in a row, a model follows no input for so many refreshes, which spares the upkeep of copies.
+_TRIES, _PAUSE = 3, 7
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,11 @@ class ChangeSize:
 def may_follow(model: Model, facts: Facts, policy: Policy) -> bool:
     """Whether knowing its inputs' changes row by row can be of any use to the model."""
     return not (policy.partial == "never" or facts.traits.accumulates or model.handed or model.declared.batch_size)
+
+
+def is_pausing(facts: Facts, policy: Policy) -> bool:
+    cost = facts.receipt.cost if facts.receipt else None
+    return policy.partial == "auto" and cost is not None and cost.misses % (_TRIES + _PAUSE) >= _TRIES
 
 
 def suits(model: Model, facts: Facts, judgement: Judgement, found: Differences, plan: Plan, policy: Policy) -> bool:
@@ -55,14 +62,13 @@ def suits(model: Model, facts: Facts, judgement: Judgement, found: Differences, 
     )
 
 
-def by_key(plan: Plan, grain: Grain, changes: Mapping[str, ChangeSize], cost: Cost | None, policy: Policy) -> Plan:
+def by_key(plan: Plan, grain: Grain, changes: Mapping[str, ChangeSize], policy: Policy) -> Plan:
     """For a plan that `suits`: the same work by key, or else the plan with the reason."""
     adds_up = len(changes) == 1 and grain.adds_up(*changes)
     causes = [f"in {name}, {why}" for name in changes if not adds_up and (why := grain.why_broadcast(name))]
     causes += [f"the changed rows of {name} are not known: {c.unknown}" for name, c in changes.items() if c.unknown]
     if policy.partial == "auto":
         causes += [f"much of {name} changed" for name, c in changes.items() if c.rows > c.of * _LARGE_CHANGE]
-        causes += ["that was slower last time"] if cost and cost.key_seconds > cost.whole_seconds else []
     if causes or not changes:
         return not_by_key(plan, causes[0]) if causes else plan
     notes = tuple(note for note in plan.notes if "whole" not in note)
@@ -71,7 +77,7 @@ def by_key(plan: Plan, grain: Grain, changes: Mapping[str, ChangeSize], cost: Co
 
 def not_by_key(plan: Plan, cause: str) -> Plan:
     plan = plan.otherwise or plan
-    return replace(plan, notes=(*plan.notes, f"not refreshed by key, since {cause}"))
+    return replace(plan, notes=(*plan.notes, f"not refreshed by key, since {cause}"), misses_keys=True)
 
 
 def is_too_wide(rows_in_scope: int, rows: int, policy: Policy) -> bool:
@@ -83,10 +89,8 @@ def is_worth_comparing(rows: int, policy: Policy) -> bool:
 
 
 def cost_after(before: Cost | None, plan: Plan, rows_read: int, seconds: float) -> Cost | None:
-    if plan.by_key:
-        return before and replace(before, key_seconds=round(seconds, 3))
-    # The last time by key fades, so that one slow run does not rule keys out for good.
-    faded = round(before.key_seconds / 2, 3) if before else 0
-    if plan.slices is not None or plan.merges:
-        return before and replace(before, key_seconds=faded)
-    return Cost(rows_read, round(seconds, 3), faded)
+    has_missed = before and (seconds > before.whole_seconds if plan.by_key else plan.misses_keys)
+    misses = before.misses + 1 if before and has_missed else 0
+    if plan.by_key or plan.slices is not None or plan.merges:
+        return before and replace(before, misses=misses)
+    return Cost(rows_read, round(seconds, 3), misses)

@@ -67,6 +67,8 @@ class Plan:
     doubtful: frozenset[Slice] = frozenset()
     #: Set for a refresh by key: what to do should that turn out not to work, or not to pay.
     otherwise: Plan | None = None
+    #: Whether keys were worth a try, and are not used.
+    misses_keys: bool = False
 
     @property
     def by_key(self) -> bool:

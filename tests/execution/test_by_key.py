@@ -161,6 +161,16 @@ def test_by_default_a_costly_model_goes_by_key_once_its_source_has_changed(duck,
     duck.assert_equals("m", PER_BUYER), duck.assert_equals("below", BELOW)
 
 
+def test_copies_that_do_not_pay_are_given_up_for_a_while(duck, monkeypatch):
+    monkeypatch.setattr(by_key, "COSTLY_ROWS", 0), monkeypatch.setattr(by_key, "COSTLY_SECONDS", 0)
+    start(duck, partial="auto")
+    mirrored = []
+    for _ in range(11):
+        assert changed(duck, "update orders set v = v + 1")["m"].action == "built"
+        mirrored.append("mirror" in kinds_of_copies(duck))
+    assert mirrored == [True] * 3 + [False] * 7 + [True]
+
+
 def test_a_partitioned_model_goes_by_key_only_where_many_partitions_are_reached(duck):
     sql = "select buyer, ds, max(v) as top, max(note) as note from orders group by buyer, ds"
     start(duck, sql, "partition_by [ds]")
