@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
 from types import EllipsisType
+from typing import cast
 
 from strata_adapters.tables import Column, DataType, Kind
 
@@ -66,6 +67,13 @@ class SliceSet:
             tuple(value if position in fixed else ... for position, value in enumerate(other)) in self._slices
             for fixed in self._shapes
         )
+
+
+def partitions_in(slices: Collection[Slice], partitions: Collection[Partition]) -> set[Partition]:
+    """Slices that name whole partitions are looked up, so that a few cost little in a table of very many."""
+    if any(... in part for part in slices):
+        return set(filter(SliceSet(slices).overlaps, partitions))
+    return {cast("Partition", part) for part in slices if part in partitions}
 
 
 def fixed_positions(part: Slice) -> tuple[int, ...]:

@@ -10,7 +10,7 @@ from strata_adapters.execution.job import Job
 from strata_adapters.execution.parents import active_parents, settled_by_parents
 from strata_adapters.execution.pipeline import MODEL_ERRORS, Pipeline
 from strata_adapters.execution.results import KeysReplaced, ModelResult, ModelStatus, Report, failure
-from strata_adapters.partitioning import KeyValue, SliceSet, in_order
+from strata_adapters.partitioning import KeyValue, SliceSet, in_order, partitions_in
 from strata_adapters.planning.facts import Facts
 from strata_adapters.planning.judgement import Judgement, Need
 from strata_adapters.planning.reasons import Action, Code, Reason, State
@@ -81,7 +81,7 @@ def _plan_model(pipeline: Pipeline, model: Model, waiting: Sequence[str]) -> Mod
 def _planned_partitions(found: Job) -> list[list[KeyValue]]:
     """The partitions that will be looked at. A merge, or a refresh by key, learns them only by running."""
     slices, differences = found.plan.slices or frozenset(), found.detection.differences
-    existing = set(filter(SliceSet(slices).overlaps, differences.partitions))
+    existing = partitions_in(slices, differences.partitions)
     held = SliceSet(existing)
     return in_order({*existing, *(part for part in slices if not held.overlaps(part))}, differences.key_types)
 

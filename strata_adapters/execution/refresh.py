@@ -25,7 +25,7 @@ from strata_adapters.execution.receipting import Receipting
 from strata_adapters.execution.results import CheckResult, ModelResult
 from strata_adapters.execution.scope import Conditions, Scope
 from strata_adapters.execution.unfreezing import refuse_loss
-from strata_adapters.partitioning import Partition, Slice, SliceSet, everything, in_order
+from strata_adapters.partitioning import Partition, Slice, SliceSet, everything, in_order, partitions_in
 from strata_adapters.planning.by_key import cost_after, is_worth_comparing, not_by_key
 from strata_adapters.planning.decision import instead_of_partial
 from strata_adapters.planning.judgement import changed_aspects, is_unchecked
@@ -177,12 +177,11 @@ class Refresher:
             new, replaced = {at: record for at, record in records.items() if record.rows}, set(added)
         else:
             new = list_partitions(warehouse, warehouse.dialect.relation(staged.relation), terms, hashed, version)
-            replaced = {*before, *new}
+            replaced = {*before, *new} if staged.slices is None else set()
         if staged.slices is not None:
-            wanted = SliceSet(staged.slices)
-            if not all(map(wanted.overlaps, new)):
+            if not all(map(SliceSet(staged.slices).overlaps, new)):
                 raise NotExact("the warehouse finds differently spelt values of the key equal")
-            replaced = {*new, *(at for at in before if wanted.overlaps(at) and not (frozen and frozen.holds(at)))}
+            replaced = {*new, *(at for at in partitions_in(staged.slices, before) if not (frozen and frozen.holds(at)))}
         after = {at: record for at, record in before.items() if at not in replaced} | new
         removed = 0 if job.plan.is_batch else count_removed(job.model, job.facts, job.bound.key_types, before, after)
         if refusal := removal_refusal(job.model, before, removed, self._policy):

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from strata_adapters.errors import ModelError
-from strata_adapters.partitioning import Partition, Slice, SliceSet, everything, is_everything
+from strata_adapters.partitioning import Partition, Slice, SliceSet, everything, is_everything, partitions_in
 from strata_adapters.planning.backfill import backfill_slices
 from strata_adapters.planning.facts import Facts
 from strata_adapters.planning.freezing import FrozenPartitions, frozen_partitions
@@ -111,7 +111,7 @@ def decide(model: Model, facts: Facts, judgement: Judgement, found: Differences,
 
 
 def count_touched(slices: frozenset[Slice], found: Differences) -> int:
-    return max(len(slices), sum(map(SliceSet(slices).overlaps, found.partitions)))
+    return max(len(slices), len(partitions_in(slices, found.partitions)))
 
 
 def strict_refusal(model: Model, cause: str) -> ModelError:
