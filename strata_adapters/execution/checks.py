@@ -39,12 +39,15 @@ class Checker:
         self._now = now
 
     def check(
-        self, columns: Sequence[Column], new: str, kept: str | None, *, all_rows: bool
+        self, columns: Sequence[Column], new: str, kept: str | None, *, all_rows: bool, by_key: bool = False
     ) -> tuple[CheckResult, ...]:
         """`new` is a table, and `kept` selects the rows that stay beside it. Those passed before, unless `all_rows`."""
         names = ", ".join(self._dialect.quote(column.name) for column in columns)
         whole = f"(SELECT {names} FROM {new} UNION ALL SELECT {names} FROM ({kept}) AS strata_kept)" if kept else new
-        results = tuple(self._result(each, columns, whole if all_rows else new, whole) for each in self._model.checks)
+        results = tuple(
+            self._result(each, columns, whole if all_rows or self._spans(each, by_key) else new, whole)
+            for each in self._model.checks
+        )
         failed = [(c, r) for c, r in zip(self._model.checks, results, strict=True) if r.rows and r.severity == "error"]
         if failed:
             error = ChecksFailed(
@@ -60,6 +63,14 @@ class Checker:
     def check_table(self, receipt: Receipt) -> tuple[CheckResult, ...]:
         """Check the table as it stands, which needs no rebuild."""
         return self.check(receipt.columns, self._dialect.relation(self._model.relation), None, all_rows=True)
+
+    def _spans(self, check: Check, by_key: bool) -> bool:
+        """Whether new rows, or the loss of old ones, can break it together with rows that stay."""
+        if check.declared.kind != "unique":
+            return OWN_ROWS in check.slots
+        # Unless the refresh is by key, rows that agree on all partition keys are replaced together.
+        keys = {(bare_column(key) or "").lower() for key in self._model.partition_by}
+        return by_key or not keys <= {text.value.lower() for text in check.declared.columns}
 
     def _result(self, check: Check, columns: Sequence[Column], new: str, whole: str) -> CheckResult:
         warehouse, dialect, declared = self._warehouse, self._dialect, check.declared
@@ -93,13 +104,9 @@ class Checker:
             return f"SELECT * FROM {new} AS strata_q WHERE {quoted[0]} NOT IN ({values})"
         if declared.kind == "not_null":
             return f"SELECT * FROM {new} AS strata_q WHERE {' OR '.join(f'{name} IS NULL' for name in quoted)}"
-        # Rows that agree on all partition keys are replaced together, so such a key cannot clash with one that stays.
-        within_partitions = {(bare_column(key) or "").lower() for key in self._model.partition_by} <= {
-            c.name.lower() for c in named
-        }
         return (
             f"SELECT {', '.join(quoted)}, COUNT(*) AS {dialect.quote('times_seen')}"
-            f" FROM {new if within_partitions else whole} AS strata_q"
+            f" FROM {new} AS strata_q"
             f" WHERE {' AND '.join(f'{name} IS NOT NULL' for name in quoted)}"
             f" GROUP BY {', '.join(quoted)} HAVING COUNT(*) > 1"
         )

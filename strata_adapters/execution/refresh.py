@@ -96,7 +96,7 @@ class Refresher:
             else:
                 where = staging.scope.where if job.facts.table else None
                 staged = self._describe(job, scratch.stage, staging.scope, about)
-                checks = self._check(job, staged, where, checker, conditions)
+                checks = self._check(job, staged, staging.scope, checker, conditions)
                 version = os.urandom(8).hex()
                 partitions, replaced = self._partitions_after(job, staged, staging.scope.change, version)
                 refuse_loss(warehouse, self._policy, conditions, job, staged, where)
@@ -156,14 +156,16 @@ class Refresher:
         return Staged(stage, model.relation, columns, job.bound.partition_keys, table, same_keys, scope.slices, about)
 
     def _check(
-        self, job: Job, staged: Staged, where: str | None, checker: Checker, conditions: Conditions
+        self, job: Job, staged: Staged, scope: Scope, checker: Checker, conditions: Conditions
     ) -> Sequence[CheckResult]:
+        where = scope.where if job.facts.table else None
         stage, target = (self._warehouse.dialect.relation(each) for each in (staged.relation, staged.target))
         # The rows of later batches are on their way out, so they clash with nothing.
         later = [conditions.within(job.bound.partition_terms, job.plan.later)] if where and job.plan.later else []
         kept = where and f"SELECT * FROM {target} WHERE CASE WHEN {' OR '.join([where, *later])} THEN 0 ELSE 1 END = 1"
         check_rows(self._warehouse, job.model, staged.columns, stage, kept)
-        return checker.check(staged.columns, stage, kept, all_rows=is_unchecked(job.model, job.facts))
+        all_rows = is_unchecked(job.model, job.facts)
+        return checker.check(staged.columns, stage, kept, all_rows=all_rows, by_key=scope.change is not None)
 
     def _partitions_after(
         self, job: Job, staged: Staged, change: RowChange | None, version: str

@@ -205,6 +205,22 @@ def test_uniqueness_is_checked_over_kept_and_new_rows(duck):
     assert "primary_key has duplicates" in duck.run()["m"].error and duck.rows("m") == before
 
 
+@pytest.mark.parametrize("layout", ["", "partition_by [ds]"])
+@pytest.mark.parametrize(
+    ("check", "change"),
+    [
+        ("unique [ds, note]", "update orders set note = 'n31' where id = 1"),
+        ("buyer references m.id", "delete from orders where id = 39"),
+        ("sql { select 1 as one from this having count(*) < 300 }", "delete from orders where id = 39"),
+    ],
+)
+def test_a_check_sees_kept_and_new_rows_together(duck, layout, check, change):
+    start(duck, "select id, buyer, ds, v as top, note from orders", f"{layout} check {check}")
+    before = duck.rows("m")
+    duck.sql(change, "update orders set v = 9 where id between 100 and 120")
+    assert [result.rows > 0 for result in duck.run()["m"].checks] == [True] and duck.rows("m") == before
+
+
 def test_most_partitions_are_not_removed_by_key(duck):
     start(duck, "select buyer, ds, max(v) over (partition by buyer) as top, note from orders", "partition_by [ds]")
     duck.sql("delete from orders where ds > '2025-01-05'")
