@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, ClassVar
 from strata_adapters.files import FileOptions
 from strata_adapters.keys import as_keys
 from strata_adapters.partitioning import Layout, PartitionKey
-from strata_adapters.tables import DataType, Kind, Relation, standard_type
+from strata_adapters.tables import Column, DataType, Kind, Relation, standard_type
 
 if TYPE_CHECKING:
     from sqlglot import exp
@@ -146,3 +146,7 @@ class Dialect:
     def read_files(self, pattern: str, options: FileOptions) -> str | None:
         """A table expression over the files that match, for `strata compile`; None if files must be loaded first."""
         return None
+
+
+def listed_columns(dialect: Dialect, columns: Sequence[Column]) -> str:
+    return ", ".join(dialect.quote(column.name) for column in columns)

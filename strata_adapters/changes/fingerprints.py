@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from strata_adapters.changes.predicates import Term, Terms
 from strata_adapters.dialect import Dialect
-from strata_adapters.partitioning import Partition
+from strata_adapters.partitioning import Partition, Slice
 from strata_adapters.receipts import Fingerprint, PartitionRecord, content_of, digest
 from strata_adapters.tables import Column, DataType, Kind, Relation
 from strata_adapters.warehouse import Warehouse
@@ -28,6 +28,11 @@ class Probe:
         return digest(
             [self.hash_version, columns, [key and key.sql for key in self.keys], *["buckets"] * self.by_bucket]
         )
+
+    def slice_of(self, values: Partition) -> Slice:
+        """From the values of the keys that it has. Each of the others is left open."""
+        remaining = iter(values)
+        return tuple(next(remaining) if key else ... for key in self.keys)
 
 
 def fingerprint(

@@ -12,7 +12,8 @@ from strata_adapters.changes.bound_model import BoundModel
 from strata_adapters.changes.fingerprints import Probe, fingerprint
 from strata_adapters.changes.inputs import WHOLE, FiledTableInput, Input, ModelInput, TableInput
 from strata_adapters.changes.mirror import Mirror
-from strata_adapters.changes.row_changes import WEIGHT, RowChange, difference, hashed, listed_columns
+from strata_adapters.changes.row_changes import WEIGHT, RowChange, difference, hashed
+from strata_adapters.dialect import listed_columns
 from strata_adapters.drivers import retrying
 from strata_adapters.errors import Conflict, WarehouseError
 from strata_adapters.project.graph import Graph
@@ -70,8 +71,7 @@ class Follower:
         except WarehouseError:
             return None
         for values, (count, hashes) in found.items():
-            remaining = iter(values)
-            part = tuple(next(remaining) if key else ... for key in probe.keys)
+            part = probe.slice_of(values)
             before = totals.get(part, (0, 0))
             totals[part] = (before[0] + count, before[1] + hashes)
         segment = Segment(rows.version, {part: sums for part, sums in totals.items() if sums[0]})
@@ -109,8 +109,10 @@ class Follower:
 
     def has_moved(self, trail: Trail) -> bool:
         """Whether another run has since moved one of these mirrors on."""
-        links = self._logs.links() if self._logs and trail.mirrors else []
-        return not {trail.cursors[name] for name in trail.mirrors} <= {link.start for link in links if not link.end}
+        return not self._are_current({trail.cursors[name] for name in trail.mirrors})
+
+    def _are_current(self, cursors: set[str]) -> bool:
+        return not cursors or (self._logs is not None and cursors <= self._logs.mirror_cursors())
 
     def may_mirror(self, name: str) -> bool:
         source = self._graph.sources.get(name)
@@ -191,8 +193,7 @@ class Follower:
             return not rows.moved()
         with suppress(WarehouseError):
             found = fingerprint(self._warehouse, present.mirror, (), record.columns).get((), (0, 0))
-            links = self._logs.links() if self._logs else []
-            return found == record.total and any(link.start == present.cursor and not link.end for link in links)
+            return found == record.total and self._are_current({present.cursor})
         return False
 
     def _padded(self, rows: Input, kept: Sequence[Column]) -> str:

@@ -81,8 +81,7 @@ class Input(ABC):
         groups = [*labels, *filter(None, probe.keys)]
         found: dict[str, dict[Slice, Fingerprint]] = {}
         for values, sums in fingerprint(self._warehouse, table, groups, probe.columns, where).items():
-            keys = iter(values[len(labels) :])
-            part = tuple(next(keys) if key else ... for key in probe.keys)
+            part = probe.slice_of(values[len(labels) :])
             found.setdefault(self._segment_named(values[: len(labels)]), {})[part] = sums
         return found
 

@@ -7,7 +7,8 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from strata_adapters.changes.row_changes import HASH, WEIGHT, difference, hashed, listed_columns
+from strata_adapters.changes.row_changes import HASH, WEIGHT, difference, hashed
+from strata_adapters.dialect import listed_columns
 from strata_adapters.receipts import Fingerprint, digest
 from strata_adapters.state.logs import Link, Logs
 from strata_adapters.state.scratch import Scratch

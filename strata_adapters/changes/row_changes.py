@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from strata_adapters.changes.fingerprints import fingerprint, row_hash
 from strata_adapters.changes.predicates import Term
-from strata_adapters.dialect import Dialect
+from strata_adapters.dialect import Dialect, listed_columns
 from strata_adapters.errors import WarehouseError
 from strata_adapters.partitioning import Partition
 from strata_adapters.receipts import Fingerprint
@@ -41,10 +41,6 @@ class RowChange:
             weight, before = int(str(key[0])), found.get(key[1:], (0, 0))
             found[key[1:]] = (before[0] + weight * rows, before[1] + weight * hashes)
         return found
-
-
-def listed_columns(dialect: Dialect, columns: Sequence[Column]) -> str:
-    return ", ".join(dialect.quote(column.name) for column in columns)
 
 
 def hashed(dialect: Dialect, table: str, columns: Sequence[Column]) -> str:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from strata_adapters.changes.inputs import Input
+from strata_adapters.dialect import listed_columns
 from strata_adapters.errors import ModelError, WarehouseError
 from strata_adapters.execution.results import CheckResult, ModelResult
 from strata_adapters.keys import bare_column
@@ -42,7 +43,7 @@ class Checker:
         self, columns: Sequence[Column], new: str, kept: str | None, *, all_rows: bool, by_key: bool = False
     ) -> tuple[CheckResult, ...]:
         """`new` is a table, and `kept` selects the rows that stay beside it. Those passed before, unless `all_rows`."""
-        names = ", ".join(self._dialect.quote(column.name) for column in columns)
+        names = listed_columns(self._dialect, columns)
         whole = f"(SELECT {names} FROM {new} UNION ALL SELECT {names} FROM ({kept}) AS strata_kept)" if kept else new
         results = tuple(
             self._result(each, columns, whole if all_rows or self._spans(each, by_key) else new, whole)

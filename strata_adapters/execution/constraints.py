@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from strata_adapters.dialect import listed_columns
 from strata_adapters.errors import ModelError
 from strata_adapters.language.declarations import Text
 from strata_adapters.project.contracts import KEPT, require_column
@@ -46,7 +47,7 @@ def refuse_duplicates(
     dialect = warehouse.dialect
     key = [require_column(columns, text, clause) for text in names]
     texts = ", ".join(f"{dialect.to_text(dialect.quote(c.name), c.type)} AS strata_{n}" for n, c in enumerate(key))
-    grouped = ", ".join(dialect.quote(column.name) for column in key)
+    grouped = listed_columns(dialect, key)
     found = warehouse.execute(
         f"SELECT {texts}, COUNT(*) AS strata_rows FROM {table} AS strata_q GROUP BY {grouped} HAVING COUNT(*) > 1"
         f" ORDER BY 1 LIMIT {_EXAMPLES}"

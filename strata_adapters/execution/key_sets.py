@@ -1,4 +1,4 @@
-"""Sets of keys that stay in the warehouse, and replacing a table's rows for one."""
+"""Sets of keys that stay in the warehouse, and the scratch tables of a refresh by key."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from strata_adapters.changes.predicates import Term
-from strata_adapters.changes.row_changes import RowChange, difference, hashed, listed_columns
-from strata_adapters.dialect import Dialect
+from strata_adapters.changes.row_changes import RowChange, difference, hashed
+from strata_adapters.dialect import Dialect, listed_columns
 from strata_adapters.execution.scope import label_sql
 from strata_adapters.state.scratch import Scratch
 from strata_adapters.tables import Column, DataType
@@ -28,10 +28,10 @@ class KeySet:
     count: int
     has_nulls: Sequence[bool]
 
-    def may_hold(self, values: Sequence[str], columns: Sequence[int] | None = None) -> str:
-        """True at least where the values are those of one key, in these of its columns."""
+    def may_hold(self, values: Sequence[str]) -> str:
+        """True at least where the values are those of one key."""
         tests = []
-        for value, at in zip(values, range(len(values)) if columns is None else columns, strict=True):
+        for at, value in enumerate(values):
             among = f"{self.dialect.key_operand(value, self.types[at])} IN (SELECT strata_k{at} FROM {self.table})"
             tests.append(f"({among} OR {value} IS NULL)" if self.has_nulls[at] else among)
         return f"({' AND '.join(tests)})"

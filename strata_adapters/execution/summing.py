@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from strata_adapters.analysis.grain import Sums
+from strata_adapters.dialect import listed_columns
 from strata_adapters.execution.key_sets import KeyWork
 from strata_adapters.tables import Column
 from strata_adapters.warehouse import Warehouse
@@ -39,4 +40,4 @@ def summed(
         f"SELECT 1 AS one FROM {table} WHERE {remains} AND ({' OR '.join(doubts)}) LIMIT 1"
     ):
         return None
-    return f"(SELECT {', '.join(quote(each.name) for each in columns)} FROM {table} WHERE {remains})"
+    return f"(SELECT {listed_columns(dialect, columns)} FROM {table} WHERE {remains})"

@@ -52,14 +52,11 @@ def suits(model: Model, facts: Facts, judgement: Judgement, found: Differences, 
     clock = date_moved(model, receipt, policy) or (plan.frozen and plan.frozen.thawed_since(receipt.frozen_before))
     if policy.backfill or unfinished or clock or receipt.volatile or any(c.retyped for c in found.changes.values()):
         return False
-    if plan.slices is not None and count_touched(plan.slices, found) <= max(
-        FEW, len(found.partitions) * _MANY_PARTITIONS
-    ):
-        return False
     cost = receipt.cost
-    return policy.partial == "always" or bool(
-        cost and cost.whole_seconds >= COSTLY_SECONDS and cost.rows_read >= COSTLY_ROWS
-    )
+    is_costly = cost and cost.whole_seconds >= COSTLY_SECONDS and cost.rows_read >= COSTLY_ROWS
+    if policy.partial != "always" and not is_costly:
+        return False
+    return plan.slices is None or count_touched(plan.slices, found) > max(FEW, len(found.partitions) * _MANY_PARTITIONS)
 
 
 def by_key(plan: Plan, grain: Grain, changes: Mapping[str, ChangeSize], policy: Policy) -> Plan:

@@ -84,6 +84,10 @@ class Logs:
         rows = self._warehouse.execute(f"SELECT * FROM {self._table}{where}") if self.exists else []
         return [Link(*row) for row in rows]
 
+    def mirror_cursors(self) -> set[str]:
+        """The states that the mirrors are in now."""
+        return {link.start for link in self.links() if not link.end}
+
     def store(self, kind: str, select: str) -> tuple[str, int]:
         """Keep rows for a link. Returns their table's name, which is never used again, and their number."""
         name = f"{kind}_{os.urandom(12).hex()}"

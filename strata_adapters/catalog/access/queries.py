@@ -16,6 +16,7 @@ from strata_adapters.catalog.access.parsing import ENGINE_SQL, name_parts, named
 from strata_adapters.catalog.access.reader import Reader
 from strata_adapters.catalog.objects import stored
 from strata_adapters.catalog.objects.vocabulary import Entry, Forbidden, NotFound
+from strata_adapters.dialect import listed_columns
 from strata_adapters.errors import ProjectError
 from strata_adapters.language.declarations import Text
 from strata_adapters.store import StoredTable
@@ -123,7 +124,7 @@ class QueryPlanner:
             if table := self._earlier(entry, when) if when else self._table(entry):
                 scan = table.scan()
                 self.paths += scan.paths
-                names = ", ".join([stored.listed(stored.visible(table.columns), dialect), *reserved])
+                names = ", ".join([listed_columns(dialect, stored.visible(table.columns)), *reserved])
                 body = f"NOT MATERIALIZED (SELECT {names} FROM ({scan.sql}))"
             else:
                 body = f"(SELECT * FROM (\n{self._expanded(entry)}\n))"

@@ -16,6 +16,7 @@ from strata_adapters.catalog.objects.vocabulary import Entry, Refusal, Taken, co
 from strata_adapters.catalog.writes import arranging, creating, lineage
 from strata_adapters.catalog.writes.door import Door
 from strata_adapters.catalog.writes.writing import Request, Rows, create_table, scratch_table, write_table
+from strata_adapters.dialect import listed_columns
 from strata_adapters.errors import WarehouseError
 from strata_adapters.provenance import Labels, combine
 from strata_adapters.tables import Relation
@@ -107,7 +108,7 @@ class Publisher:
         counts = engine.execute(f"SELECT {_FILE}, BOOL_AND({goes}) FROM ({scan}) GROUP BY 1 HAVING BOOL_OR({goes})")
         kept = None
         if mixed := [name for name, all_go in counts if not all_go]:
-            columns = stored.listed(table.columns, self.door.dialect)
+            columns = listed_columns(self.door.dialect, table.columns)
             staying = f"SELECT {columns} FROM ({table.scan(mixed).sql}) WHERE NOT {goes}"
             kept = f"SELECT * FROM {scratch.enter_context(scratch_table(engine, staying))}"
         return replace(rows, removed=[name for name, _ in counts], kept=kept)

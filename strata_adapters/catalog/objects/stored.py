@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, datetime
 
-from strata_adapters.dialect import Dialect
+from strata_adapters.dialect import Dialect, listed_columns
 from strata_adapters.errors import StrataError, WarehouseError
 from strata_adapters.store import Scan, Snapshot, StoredTable
 from strata_adapters.tables import Column
@@ -45,15 +45,11 @@ def with_reserved(columns: Sequence[Column], dialect: Dialect) -> tuple[Column, 
     return (*columns, *(Column(name, dialect.parse_type(native)) for name, native in RESERVED.items()))
 
 
-def listed(columns: Iterable[Column], dialect: Dialect) -> str:
-    return ", ".join(dialect.quote(column.name) for column in columns)
-
-
 def scan_visible(
     table: StoredTable, dialect: Dialect, files: Collection[str] | None = None, file_column: str | None = None
 ) -> Scan:
     scan, label = table.scan(files, file_column), f", {dialect.quote(file_column)}" if file_column else ""
-    return Scan(f"SELECT {listed(visible(table.columns), dialect)}{label} FROM ({scan.sql})", scan.paths)
+    return Scan(f"SELECT {listed_columns(dialect, visible(table.columns))}{label} FROM ({scan.sql})", scan.paths)
 
 
 def stamped(select: str, columns: Sequence[Column], first_row: int, write_id: str, dialect: Dialect) -> str:

@@ -14,6 +14,7 @@ from strata_adapters.catalog.index.lineage import Record
 from strata_adapters.catalog.objects import stored
 from strata_adapters.catalog.objects.vocabulary import BrokenKey, Entry, Taken, Written
 from strata_adapters.catalog.writes.door import Door
+from strata_adapters.dialect import listed_columns
 from strata_adapters.drivers import retrying
 from strata_adapters.errors import Conflict, ProjectError, StrataError, WarehouseError, did_you_mean
 from strata_adapters.partitioning import PartitionKey
@@ -179,7 +180,7 @@ def _commit(door: Door, entry: Entry, base: StoredTable, rows: Rows, operation_i
 def _check_key(door: Door, entry: Entry, base: StoredTable, rows: Rows) -> None:
     engine, dialect = door.store.engine, door.dialect
     key = key_columns(rows.columns, entry.primary_key)
-    names, new = stored.listed(key, dialect), f"({rows.select})"
+    names, new = listed_columns(dialect, key), f"({rows.select})"
     null = " OR ".join(f"{dialect.quote(column.name)} IS NULL" for column in key)
     faults = {
         "is NULL": f"SELECT DISTINCT {names} FROM {new} WHERE {null}",

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from datetime import date
 from functools import cached_property
 
 from strata_adapters.analysis.grain import is_uuid
 from strata_adapters.changes.fingerprints import list_partitions
+from strata_adapters.dialect import listed_columns
 from strata_adapters.errors import ModelError
 from strata_adapters.execution.constraints import refuse_duplicates, refuse_nulls
 from strata_adapters.execution.key_sets import KeyWork, NotByKey
@@ -51,8 +51,9 @@ class Merge(Materialization):
         self._target = self._dialect.relation(self._model.relation)
         self._offered = self._kept(self._bound.select())
         self._columns = self._warehouse.describe(f"SELECT * FROM {self._offered}")
-        self._names = self._listed(self._columns)
+        self._names = listed_columns(self._dialect, self._columns)
         self._key = [require_column(self._columns, text, "unique_key") for text in self._clauses.unique_key]
+        self._key_names = listed_columns(self._dialect, self._key)
         self._cdc = self._quoted(self._clauses.cdc_column, "cdc_column")
         self._watermark = self._find_watermark()
         self._remembers = bool(self._cdc and self._model.cdc_delete)
@@ -108,7 +109,7 @@ class Merge(Materialization):
             newest_first = f"CASE WHEN {self._cdc} IS NULL THEN 1 ELSE 0 END, {self._cdc} DESC"
             rows = self._kept(
                 f"SELECT {self._names} FROM (SELECT {self._names},"
-                f" RANK() OVER (PARTITION BY {self._listed(self._key)} ORDER BY {newest_first}) AS strata_rank,"
+                f" RANK() OVER (PARTITION BY {self._key_names} ORDER BY {newest_first}) AS strata_rank,"
                 f" ROW_NUMBER() OVER (PARTITION BY {self._whole_row} ORDER BY {self._cdc}) AS strata_copy"
                 f" FROM {rows} AS strata_q) AS strata_q WHERE strata_rank = 1 AND strata_copy = 1"
             )
@@ -132,7 +133,7 @@ class Merge(Materialization):
         current = [f"(strata_t.{self._cdc} IS NULL OR s.{self._cdc} >= strata_t.{self._cdc})"] if self._cdc else []
         if self._remembers:
             state = self._state.state_tables(self._model.relation, self._job.facts.receipt)
-            key, table = self._listed(self._key), f"({state.select(_DELETED, self._remembered)}) AS strata_d"
+            key, table = self._key_names, f"({state.select(_DELETED, self._remembered)}) AS strata_d"
             deleted = f"(SELECT {key}, MAX({self._cdc}) AS strata_at FROM {table} GROUP BY {key})"
             newer = f"s.{self._cdc} > d.strata_at OR (d.strata_at IS NULL AND s.{self._cdc} IS NOT NULL)"
             joined += f" LEFT JOIN {deleted} AS d ON {self._same_key('s', 'd')}"
@@ -219,9 +220,6 @@ class Merge(Materialization):
         name = self._dialect.quote(column.name)
         new, old = (self._dialect.comparable(f"{side}.{name}", column.type) for side in ("s", "strata_t"))
         return f"({new} = {old} OR (s.{name} IS NULL AND strata_t.{name} IS NULL))"
-
-    def _listed(self, columns: Sequence[Column]) -> str:
-        return ", ".join(self._dialect.quote(column.name) for column in columns)
 
     def _quoted(self, text: Text | None, clause: str) -> str:
         return self._dialect.quote(require_column(self._columns, text, clause).name) if text else ""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from strata_adapters.dialect import listed_columns
 from strata_adapters.errors import Conflict, ModelError, WarehouseError
 from strata_adapters.execution.materializations.base import Materialization, NotExact, Staging
 from strata_adapters.execution.scope import Scope
@@ -76,7 +77,7 @@ class Table(Materialization):
                 hint="Undo that change, or rebuild them too with --full-refresh --allow-removal.",
                 position=self._model.declared.name.position(),
             )
-        names = ", ".join(dialect.quote(column.name) for column in bound.columns)
+        names = listed_columns(dialect, bound.columns)
         thawed = self._conditions.not_frozen(bound.partition_terms, frozen)
         kept = f"SELECT {', '.join(carried)} FROM {dialect.relation(self._model.relation)}"
         return (
