@@ -1,39 +1,69 @@
 """Whatever the SQL and the changes, a refresh by key equals a rebuild.
 
-STRATA_KEY_SEQUENCES and STRATA_SEED set the size and the seed of a longer run; add -s to see the counts.
+For a longer run, set STRATA_KEY_SEQUENCES, and STRATA_KEY_FIRST or STRATA_SEED for other sequences. Pick the warehouse
+with -k "rebuild and duckdb", add -s to see the counts, and give --basetemp a folder in memory.
 """
 
 import os
 import random
+import shutil
+import traceback
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
 from key_sequences import KeySequence
 from places import Place
 
+from strata_adapters import connect
 from strata_adapters.analysis import routing
 from strata_adapters.changes.row_changes import WEIGHT
 from strata_adapters.execution.key_sets import KeyWork
 from strata_adapters.execution.materializations import keyed_table
+from strata_duckdb import warehouse as duckdb_warehouse
 
-SEQUENCES = int(os.environ.get("STRATA_KEY_SEQUENCES", "15"))
+SEQUENCES = int(os.environ.get("STRATA_KEY_SEQUENCES", "0"))
+FIRST = int(os.environ.get("STRATA_KEY_FIRST", "0"))
 SEED = int(os.environ.get("STRATA_SEED", "1"))
+KILLED_ONE_IN = 100
 
 pytestmark = pytest.mark.slow
 
 
+@pytest.fixture(autouse=True)
+def _functions_surveyed_once(monkeypatch):
+    """No sequence makes a macro, and DuckDB takes as long to list its functions as to refresh a model."""
+    with connect("duckdb://:memory:") as warehouse:
+        functions = duckdb_warehouse.survey_functions(warehouse._session)
+    monkeypatch.setattr(duckdb_warehouse, "survey_functions", lambda _: functions)
+
+
 def test_every_table_equals_a_rebuild(new_place):
-    counts, place = Counter(), new_place()
-    for number in range(SEQUENCES // 8 + 1 if place.kind == "lake" else SEQUENCES):
-        place = new_place() if number % 10 == 9 else place
-        try:
-            KeySequence(place, random.Random(f"{SEED} {number}"), counts).play()
-        except AssertionError as error:
-            error.add_note(f"in sequence {number} of seed {SEED}")
-            raise
-    print(dict(counts))
-    assert counts["by key"] > (0 if place.kind == "lake" else SEQUENCES)
+    counts, place, wrong = Counter(), new_place(), []
+    count = SEQUENCES or (4 if place.kind == "lake" else 30)
+    # Off the main thread, DuckDB's statements need no thread each.
+    with ThreadPoolExecutor(1) as aside:
+        for number in range(FIRST, FIRST + count):
+            pick, is_killed = random.Random(f"{SEED} {number}"), (number + 1) % KILLED_ONE_IN == 0
+            if error := aside.submit(KeySequence(place, pick, counts, is_killed=is_killed).play).exception():
+                print(f"sequence {number} of seed {SEED}:", *traceback.format_exception(error), flush=True)
+                wrong.append(number)
+            counts["sequences"] += 1
+            if counts["sequences"] % 500 == 0:
+                print(dict(counts), "wrong:", wrong, flush=True)
+            if error or place.kind == "lake":
+                shutil.rmtree(place.folder)
+                place = new_place()
+    print(dict(counts), "wrong:", wrong)
+    assert not wrong
+    assert counts["by key"] >= count
+
+
+def test_a_run_killed_in_a_refresh_by_key_leaves_nothing_wrong(place):
+    counts = Counter()
+    KeySequence(place, random.Random(SEED), counts, ["group", "left"], is_killed=True).play()
+    assert counts["SIGKILLs"]
 
 
 def without_old_images(monkeypatch):
@@ -71,6 +101,6 @@ def with_padding_ignored(monkeypatch):
 def test_a_fault_is_caught(monkeypatch, tmp_path_factory, fault, shapes):
     fault(monkeypatch)
     with pytest.raises(AssertionError, match="differs from a rebuild"):
-        for number in range(40):
+        for number in range(100):
             place = Place("duckdb", tmp_path_factory.mktemp("place"))
             KeySequence(place, random.Random(number), Counter(), shapes).play()
