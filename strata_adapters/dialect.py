@@ -112,6 +112,10 @@ class Dialect:
         """A partition key as it is compared with constants, for an optimizer that would get that comparison wrong."""
         return sql
 
+    def mean(self, total: str, count: str, data_type: DataType) -> str | None:
+        """Just what AVG gives, to the last digit, for values of this exact type that have this sum and count."""
+        return None
+
     # Fingerprints
 
     def row_text(self, values: Sequence[Typed]) -> str:

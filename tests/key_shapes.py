@@ -43,6 +43,23 @@ KEY_SHAPES = {
         ),
         "xy",
     ),
+    "a mean": KeyShape(
+        "select a, cast(round(avg(v) * 60) as int) as b, cast(coalesce(sum(b) filter (where v > 0), -1) as int) v, s"
+        " from {x} t group by a, s",
+        "x",
+    ),
+    "a mean over joins": KeyShape(
+        joined(
+            "r.a, cast(floor(avg(l.v + m.v) * 60) as int) as b, cast(sum(r.v) - count(*) as int) as v, 'k' as s",
+            "join {y} r on r.b = l.b join {x} m on m.a = r.a group by r.a",
+        ),
+        "xy",
+    ),
+    "a total": KeyShape(
+        "select cast(count(a) as int) + 1 as a, cast(floor(avg(b)) as int) as b, cast(sum(v) as int) as v, 'k' as s"
+        " from {x} t",
+        "x",
+    ),
     "window": KeyShape("select a, b, cast(sum(v) over (partition by b order by a) as int) as v, s from {x} t", "x"),
     "latest": KeyShape(
         f"select {ALL} from (select t.*, rank() over (partition by a order by v, b) as n from {{x}} t) q where n = 1",

@@ -157,7 +157,7 @@ class Lab:
         statements = [f"DROP VIEW IF EXISTS {self.dialect.relation(view)}" for view in self._views]
         statements += [f"DROP TABLE IF EXISTS {self.quoted(short)}" for short in (*self._models, *self._columns)]
         links = self.dialect.relation(links_relation(self.warehouse, self.folder.resolve().name))
-        statements += [f"DROP TABLE IF EXISTS {links}"] if self.warehouse.transactional_ddl else []
+        statements += [f"DROP TABLE IF EXISTS {links}"]
         statements.append(f"DELETE FROM {receipts} WHERE subject LIKE '%{self._suffix}'")
         with self.warehouse, self.oracle:
             for statement in statements:

@@ -7,6 +7,9 @@ from dataclasses import dataclass, field
 
 from strata_adapters.tables import DataType
 
+#: Each further changed occurrence doubles the evaluations that adding up takes.
+_MOST_ADDED = 3
+
 
 @dataclass(frozen=True)
 class Route:
@@ -33,6 +36,14 @@ class Feed:
 
 
 @dataclass(frozen=True)
+class HiddenSums:
+    """`sql` is the model's, made to give its keys with plain counts and sums. `outputs` makes its columns of those."""
+
+    sql: str
+    outputs: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Sums:
     """A result of counts and exact sums by `keys`. It is a sum over the rows of each of the `linear` occurrences."""
 
@@ -41,6 +52,8 @@ class Sums:
     row_count: str | None
     counts: tuple[str, ...]
     linear: tuple[int, ...]
+    #: Set where the table does not hold its counts and sums as they are. `counts` then names those that are hidden.
+    hidden: HiddenSums | None = None
 
 
 @dataclass(frozen=True)
@@ -70,10 +83,10 @@ class Grain:
     def why_broadcast(self, name: str) -> str | None:
         return next((self.broadcast[at] for at in self.occurrences(name) if at in self.broadcast), None)
 
-    def adds_up(self, name: str) -> bool:
-        """Whether a change of this input alone can be added to the table."""
-        found = self.occurrences(name)
-        return self.sums is not None and len(found) == 1 and found[0] in self.sums.linear
+    def adds_up(self, *names: str) -> bool:
+        """Whether changes of just these inputs can be added to the table."""
+        found = {number for name in names for number in self.occurrences(name)}
+        return self.sums is not None and 0 < len(found) <= _MOST_ADDED and found <= set(self.sums.linear)
 
 
 def is_uuid(data_type: DataType) -> bool:

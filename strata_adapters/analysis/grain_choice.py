@@ -18,6 +18,7 @@ from strata_adapters.analysis.routing import Demand, Found, Router, Unrouted
 from strata_adapters.analysis.row_expressions import cell, to_sql
 from strata_adapters.analysis.row_mixing import own_nodes
 from strata_adapters.analysis.sums import find_sums
+from strata_adapters.dialect import Dialect
 from strata_adapters.tables import Column, DataType, Kind
 
 _MOST_TRIED, _MOST_COLUMNS, _SHOWN = 40, 3, 90
@@ -32,7 +33,7 @@ def find_grain(
     columns: Sequence[Column],
     eligible: Sequence[str],
     primary_key: Sequence[str],
-    dialect: str,
+    spelling: Dialect,
     describe: Callable[[str], DataType | None],
 ) -> Grain:
     """In `sql`, each occurrence is a table in INPUT_SCHEMA that is named by its place in `inputs`.
@@ -40,13 +41,13 @@ def find_grain(
     `columns` are the result's, and `eligible` names those that the table holds just as the SQL gives them.
     """
     by_occurrence = {str(number): list(map(_keyable, schemas[name])) for number, name in enumerate(inputs)}
-    type_of = cache(describe)
+    type_of, dialect = cache(describe), spelling.sqlglot_name
     resolver = Resolver(by_occurrence, lambda closed: type_of(to_sql(closed.transform(_not_constant), dialect)))
     try:
         root = resolver.relation(sqlglot.parse_one(sql, read=dialect))
         keys = [each for each in map(_keyable, columns) if each.type.is_exact and each.name in eligible]
         chosen, found = _Chooser(Router(resolver, dialect), root, primary_key).choose(keys)
-        sums = find_sums(root, columns, resolver) if len(eligible) == len(columns) else None
+        sums = find_sums(root, sql, columns, resolver, spelling) if len(eligible) == len(columns) else None
     except (SqlglotError, RecursionError):
         return Grain.none(inputs, "the SQL is beyond the analysis")
     unrouted = {each.occurrence: _why(each, inputs, dialect) for each in reversed(found) if isinstance(each, Unrouted)}

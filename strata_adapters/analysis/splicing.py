@@ -29,13 +29,13 @@ def splice(sql: str, tree: exp.Expr, inputs: Inputs, dialect: str, more: Sequenc
         for table, number in inputs:
             alias = f" AS {own_name(table, number).sql(dialect, comments=False)}" if needs_alias(table) else ""
             end = table.this.meta["end"] + 1
-            end = _call_end(tokens, end) if isinstance(table.this, exp.Func) else end
+            end = call_end(tokens, end) if isinstance(table.this, exp.Func) else end
             edits.append((table.parts[0].meta["start"], end, slot(number) + alias))
         for column in schema_qualifiers(tree, inputs):
             edits.append((column.parts[0].meta["start"], column.args["table"].meta["start"], ""))
     except KeyError:
         return None
-    sql = _edited(sql, edits)
+    sql = edited(sql, edits)
     # A last line that ends in a comment must not swallow what Strata puts after it.
     return sql.strip() + ("\n" if "--" in sql or "#" in sql or "//" in sql else "")
 
@@ -48,7 +48,7 @@ def clock_edits(sql: str, dialect: str) -> list[Edit] | None:
     try:
         likely = [(*at, parse_one(sql[slice(*at)], read=dialect)) for at in _likely_clocks(tokenize(sql, dialect))]
         clocks = [(start, end, node) for start, end, node in likely if clock_slot(node)]
-        marked = parse_one(_edited(sql, [(start, end, f"{_MARK}{start} ") for start, end, _ in clocks]), read=dialect)
+        marked = parse_one(edited(sql, [(start, end, f"{_MARK}{start} ") for start, end, _ in clocks]), read=dialect)
     except SqlglotError:
         return None
     marks = {column.name: column for column in marked.find_all(exp.Column) if column.name.startswith(_MARK)}
@@ -83,7 +83,7 @@ def schema_qualifiers(tree: exp.Expr, inputs: Inputs) -> list[exp.Column]:
     return [c for c in tree.find_all(exp.Column) if c.db and (c.db.lower(), c.table.lower()) in tables]
 
 
-def _edited(sql: str, edits: Sequence[Edit]) -> str:
+def edited(sql: str, edits: Sequence[Edit]) -> str:
     pieces, done = [], 0
     for start, end, text in sorted(edits):
         if start >= done:
@@ -98,12 +98,12 @@ def _likely_clocks(tokens: Sequence[Token]) -> Iterator[tuple[int, int]]:
         if is_text or (at and tokens[at - 1].token_type in (TokenType.DOT, TokenType.ALIAS)):
             continue
         if word in CLOCK_CALLS and at + 1 < len(tokens) and tokens[at + 1].token_type is TokenType.L_PAREN:
-            yield token.start, _call_end(tokens, token.end + 1)
+            yield token.start, call_end(tokens, token.end + 1)
         elif word in _CLOCK_KEYWORDS:
             yield token.start, token.end + 1
 
 
-def _call_end(tokens: Sequence[Token], name_end: int) -> int:
+def call_end(tokens: Sequence[Token], name_end: int) -> int:
     """Where the brackets that follow a function's name are closed."""
     depth = 0
     for token in (each for each in tokens if each.start >= name_end):

@@ -1,25 +1,27 @@
-"""Recognises a result of counts and exact sums, to which a change of one input can simply be added."""
+"""Recognises a result that is made of counts and exact sums, to which a change can simply be added."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from sqlglot import exp
 
 from strata_adapters.analysis.grain import Sums
+from strata_adapters.analysis.hidden_sums import ROW_COUNT, Terms, hide_sums
 from strata_adapters.analysis.parsing import cte_named
 from strata_adapters.analysis.relations import Combination, InputRows, Resolver, Rowset, Selection
-from strata_adapters.analysis.row_expressions import TypeOf, cells
+from strata_adapters.analysis.row_expressions import TypeOf, cells, rebuild
 from strata_adapters.analysis.row_mixing import grouping_terms, own_nodes
+from strata_adapters.dialect import Dialect
 from strata_adapters.tables import Column, DataType, Kind
 
 _LOOKS_AT_OTHER_ROWS = ("distinct", "having", "qualify", "windows")
 
 
-def find_sums(root: Rowset, columns: Sequence[Column], resolver: Resolver) -> Sums | None:
-    """`columns` are those of the table."""
+def find_sums(root: Rowset, sql: str, columns: Sequence[Column], resolver: Resolver, dialect: Dialect) -> Sums | None:
+    """`root` was parsed from `sql`, and `columns` are those of the table."""
     if not isinstance(root, Selection) or not root.ordered or _compares_rows(root):
         return None
     type_of, outputs = partial(resolver.type_of, root.items), root.node.expressions
@@ -28,42 +30,62 @@ def find_sums(root: Rowset, columns: Sequence[Column], resolver: Resolver) -> Su
         return None
     if groups and not any(map(cells, groups)):  # engines differ on whether no rows then give one group
         return None
-    keys, counts, row_count = [], [], None
-    for output, value, column in zip(outputs, root.values, columns, strict=True):
+    keys, totals = [], {}
+    for number, (output, value, column) in enumerate(zip(outputs, root.values, columns, strict=True)):
         if value is not None and value in groups and column.type.is_exact and _is_like(column.type, type_of(value)):
             keys.append(column.name)
-        elif (aggregate := _additive(root, output.unalias(), column.type, type_of)) is None:
+        elif (terms := _aggregates(root, output.unalias(), type_of)) is None:
             return None
-        elif isinstance(aggregate, exp.Count):
-            counts.append(column.name)
-            is_plain = isinstance(aggregate.this, exp.Star) and not isinstance(aggregate.parent, exp.Filter)
-            row_count = row_count or (column.name if is_plain else None)
-    if len(keys) == len(columns) or not all(term in root.values for term in groups):
-        return None
+        else:
+            totals[number] = terms
     reads = _reads(root.node, {})
-    linear = sorted(int(name) for name in _linear_items(root) if reads[name] == 1)
-    return Sums(tuple(keys), row_count, tuple(counts), tuple(linear)) if linear else None
+    linear = tuple(sorted(int(name) for name in _linear_items(root) if reads[name] == 1))
+    if not linear or not any(totals.values()) or not all(term in root.values for term in groups):
+        return None
+    if all(_is_held(outputs[at].unalias(), terms, columns[at].type, type_of) for at, terms in totals.items()):
+        counts = _counts({columns[at].name: terms[0][0] for at, terms in totals.items()})
+        return Sums(tuple(keys), next((name for name in counts if counts[name]), None), tuple(counts), linear)
+    hidden = hide_sums(sql, outputs, columns, totals, dialect)
+    return hidden and Sums(tuple(keys), ROW_COUNT, hidden[1], linear, hidden[0])
 
 
-def _additive(root: Selection, output: exp.Expr, stored: DataType, type_of: TypeOf) -> exp.Expr | None:
-    """The COUNT or SUM, if the column holds it without rounding."""
+def _counts(aggregates: Mapping[str, exp.Expr]) -> dict[str, bool]:
+    """The columns that count, and whether each counts all rows."""
+    return {
+        name: isinstance(each.this, exp.Star) and not isinstance(each.parent, exp.Filter)
+        for name, each in aggregates.items()
+        if isinstance(each, exp.Count)
+    }
+
+
+def _aggregates(root: Selection, output: exp.Expr, type_of: TypeOf) -> Terms | None:
+    """Each COUNT, SUM and AVG, if they are exact and the output is made of nothing else but constants."""
+    found: list[tuple[exp.Expr, DataType]] = []
+
+    def swap(node: exp.Expr) -> exp.Expr | None:
+        call = node.this if isinstance(node, exp.Filter) else node
+        if not isinstance(call, exp.Count | exp.Sum | exp.Avg) or call.expressions or call.find(exp.Distinct):
+            return None
+        term = None if isinstance(call, exp.Count) else root.resolve(call.this)
+        term_type = DataType(Kind.INTEGER) if isinstance(call, exp.Count) else None if term is None else type_of(term)
+        if term_type is None or _scale(term_type) is None:
+            return None
+        found.append((call, term_type))
+        return exp.Null()
+
+    return None if rebuild(output, swap) is None else found
+
+
+def _is_held(output: exp.Expr, terms: Terms, stored: DataType, type_of: TypeOf) -> bool:
+    """Whether the column holds one COUNT or SUM, without rounding."""
     node, types = output.unnest(), [stored]
     if type(node) is exp.Cast:
         node, types = node.this.unnest(), [stored, type_of(exp.cast(exp.Null(), node.args["to"])) or stored]
-    node = node.this if isinstance(node, exp.Filter) else node
-    if not isinstance(node, exp.Count | exp.Sum) or isinstance(node.this, exp.Distinct) or node.expressions:
-        return None
-    if isinstance(node, exp.Count):
-        term_type: DataType | None = DataType(Kind.INTEGER)
-    else:
-        term = root.resolve(node.this)
-        term_type = None if term is None else type_of(term)
-    scale = _scale(term_type) if term_type else None
+    if not isinstance(node.this if isinstance(node, exp.Filter) else node, exp.Count | exp.Sum):
+        return False
+    scale = _scale(terms[0][1]) or 0
     # A decimal of no fixed scale keeps every digit.
-    fits = scale is not None and all(
-        (_scale(each) or 0) >= scale if _scale(each) is not None else each.kind is Kind.DECIMAL for each in types
-    )
-    return node if fits else None
+    return all(each.kind is Kind.DECIMAL if (own := _scale(each)) is None else own >= scale for each in types)
 
 
 def _scale(data_type: DataType) -> int | None:

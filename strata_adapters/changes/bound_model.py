@@ -9,12 +9,13 @@ from functools import cached_property
 
 from strata_adapters.analysis.edges import CLOCK, EARLIER_MARK, INPUT_SCHEMA, TODAY_MARK, Edge
 from strata_adapters.analysis.grain import Grain
-from strata_adapters.analysis.query import clock_text_cause
+from strata_adapters.analysis.query import Query, clock_text_cause
 from strata_adapters.changes.fingerprints import Probe, fingerprint
 from strata_adapters.changes.inputs import Input
 from strata_adapters.changes.predicates import Term, terms_of
 from strata_adapters.errors import WarehouseError
 from strata_adapters.keys import key_columns
+from strata_adapters.language.declarations import MergeClauses
 from strata_adapters.partitioning import Partition, PartitionKey
 from strata_adapters.planning.facts import Traits
 from strata_adapters.planning.policy import Policy
@@ -68,6 +69,10 @@ class BoundModel:
         check_clause_columns(self.model, columns)
         return columns
 
+    def types_of(self, names: Sequence[str]) -> list[DataType]:
+        types = {column.name: column.type for column in self.columns}
+        return [types[name] for name in names]
+
     @cached_property
     def partition_keys(self) -> tuple[PartitionKey, ...]:
         """They give the table its layout, and name the partitions that are listed, backfilled, frozen and guarded."""
@@ -87,7 +92,8 @@ class BoundModel:
     def grain(self) -> Grain:
         model = self.model
         inputs = tuple(model.slots[number] for number in model.query.occurrences)
-        if why := self._never_in_part():
+        merge = model.declared.merge
+        if why := self._never_in_part() or (merge and _never_narrowed(merge, model.cdc_delete)):
             return Grain.none(inputs, why)
         tables = [self._placeholder(str(number)) for number in range(len(inputs))]
         sql = model.query.fill_each(tables, self._dialect, _noon(self._policy.today))
@@ -95,12 +101,15 @@ class BoundModel:
         # A cast to any other type can give two values the same key.
         recast = {name.lower() for name, cast in self._casts.items() if cast.kind is not Kind.INTEGER}
         eligible = [c.name for c in self.columns if c.name.lower() not in {*recast, *model.query.audit_columns}]
-        given = (sql, inputs, schemas, self.columns, eligible, [text.value for text in model.declared.primary_key])
+        unique = [text.value.lower() for text in (merge.unique_key if merge else model.declared.primary_key)]
+        # All the versions of one key must be offered together.
+        eligible = [name for name in eligible if not merge or name.lower() in unique]
+        given = (sql, inputs, schemas, self.columns, eligible, unique)
 
         def analyse() -> Grain:
             from strata_adapters.analysis.grain_choice import find_grain
 
-            return find_grain(*given, self._dialect.sqlglot_name, self._type_of)
+            return find_grain(*given, self._dialect, self._type_of)
 
         question = ["grain", self._dialect.name, self._warehouse.hash_version, repr(given)]
         return self._cache.get(question, Grain, analyse, secret=model.holds_secret)
@@ -149,10 +158,12 @@ class BoundModel:
 
     def with_inputs(self, analysed: str) -> str:
         """SQL derived from `analysed_sql`, ready to run."""
-        tables = {self._placeholder(name): each.table() for name, each in self.inputs.items()}
-        return (
-            re.sub("|".join(map(re.escape, tables)), lambda match: tables[match[0]], analysed) if tables else analysed
-        )
+        return self.with_tables(analysed, {name: each.table() for name, each in self.inputs.items()})
+
+    def with_tables(self, analysed: str, tables: Mapping[str, str]) -> str:
+        """The same, with a table expression for each name that the analysis gave to an input or an occurrence."""
+        named = {self._placeholder(name): table for name, table in tables.items()}
+        return re.sub("|".join(map(re.escape, named)), lambda match: named[match[0]], analysed) if named else analysed
 
     def probe(self, name: str, edge: Edge) -> Probe:
         columns = self.inputs[name].columns
@@ -208,15 +219,15 @@ class BoundModel:
         return f"{INPUT_SCHEMA}.{self._dialect.quote(name)}"
 
     def _never_partial(self) -> str | None:
-        return (
-            self._never_in_part() if self.model.partition_by or self.model.handed else "the model has no partition_by"
-        )
+        if not self.model.partition_by and not self.model.handed:
+            return "the model has no partition_by"
+        return "a merge compares the whole result with the table" if self.traits.accumulates else self._never_in_part()
 
     def _never_in_part(self) -> str | None:
         if self.model.handed:
             return f"it goes to dbt: {self.model.handed}"
-        if self.traits.accumulates:
-            return "a merge compares the whole result with the table"
+        if self.traits.accumulates and not self.model.declared.merge:
+            return "it keeps rows that its SQL no longer gives"
         if hidden := [c for each in self.inputs.values() for c in each.hidden_columns(self.model.query.template)]:
             return f"it reads {hidden[0].name}, which a part of the files' rows would not have"
         return self.volatile and f"the model is volatile: {self.volatile}"
@@ -244,6 +255,16 @@ class BoundModel:
             return self._warehouse.describe(f"SELECT {expression} AS v")[0].type
         except WarehouseError:
             return None
+
+
+def _never_narrowed(merge: MergeClauses, deletes: Query | None) -> str | None:
+    """Why a key whose rows are as they were at the last merge cannot be left out of the next."""
+    if not merge.unique_key:
+        return "a merge with no unique_key compares the whole result with the table"
+    if merge.watermark and merge.allowed_lateness:
+        return "late rows are counted over the whole result"
+    is_steady = deletes is None or not (deletes.volatile or deletes.reads_today or deletes.unknown_functions)
+    return None if is_steady else "cdc_delete may answer differently each time"
 
 
 def _noon(day: date) -> datetime:

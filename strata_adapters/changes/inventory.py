@@ -13,7 +13,7 @@ from strata_adapters.project.graph import Graph, Model
 from strata_adapters.project.resolution import with_full_names, with_user_objects, with_views
 from strata_adapters.receipts import Ledger, Receipt
 from strata_adapters.state.interface import State
-from strata_adapters.state.logs import keeps_logs, links_relation
+from strata_adapters.state.logs import links_relation
 from strata_adapters.tables import Column, Relation, TableInfo, same_columns
 from strata_adapters.warehouse import Warehouse
 
@@ -55,7 +55,7 @@ class Inventory:
         relations = [model.relation for model in self._models]
         for source in graph.sources.values():
             relations += [source.relation, *source.tables_below] if source.relation else []
-        relations += [links_relation(warehouse, graph.project)] if keeps_logs(warehouse, state) else []
+        relations += [] if state.is_on_tables else [links_relation(warehouse, graph.project)]
         kept = _remembered(warehouse, cache)
         self._found = dict(kept.found) if kept else {}
         if kept and self._found.keys() >= set(relations) and kept.models >= self._model_relations():

@@ -37,12 +37,28 @@ class Mirror:
             links = self._logs.links(self._name)
             mirrors = [link for link in links if not link.end]
             if len(mirrors) == 1 and mirrors[0].start.startswith(self._shape) and self._is_whole(mirrors[0]):
-                return self._compare(mirrors[0], rows, scratch)
+                is_atomic = self._logs.is_atomic
+                return self._compare(mirrors[0], rows, scratch) if is_atomic else self._replace(mirrors[0], rows)
             self._logs.discard(links)
-            table, _ = self._logs.store("mirror", rows)
-            count, hashes = self._totals(table)
-            self._logs.add(mirror := Link(self._name, self._new_cursor(), "", table, count, str(hashes)))
-            return mirror
+            return self._copy(rows)
+
+    def _copy(self, rows: str) -> Link:
+        table, _ = self._logs.store("mirror", rows)
+        count, hashes = self._totals(table)
+        self._logs.add(mirror := Link(self._name, self._new_cursor(), "", table, count, str(hashes)))
+        return mirror
+
+    def _replace(self, old: Link, rows: str) -> Link:
+        """Without transactions a mirror is never altered, so that no kill or other run can leave it half done."""
+        [(count, hashes)] = self._warehouse.execute(f"SELECT COUNT(*) AS n, SUM({HASH}) AS h FROM ({rows}) AS strata_q")
+        if (int(count), int(hashes or 0)) == (old.rows, int(old.hashes)) and old.written_at > time.time() - _DAY:
+            return old
+        new = self._copy(rows)
+        sides = [f"SELECT * FROM {self._dialect.relation(self._logs.relation(each.table))}" for each in (new, old)]
+        stored = self._logs.store("change", difference(self._dialect, sides[0], sides[1], self._columns))
+        self._logs.add(Link(self._name, old.start, new.start, *stored))
+        self._logs.discard([old])
+        return new
 
     def _is_whole(self, mirror: Link) -> bool:
         """Someone may have purged a person's rows from it by hand, which would hide that the source lost them."""

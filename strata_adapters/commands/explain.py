@@ -103,7 +103,7 @@ def _explain_path(pipeline: Pipeline, grain: Grain, name: str) -> PathExplanatio
 
     why = grain.why_broadcast(name)
     paths = [written(route) for route in grain.routes if grain.inputs[route.occurrence] == name and not why]
-    paths += ["added to the sums, if no other input changed"] if grain.adds_up(name) else []
+    paths += ["added to the sums"] if grain.adds_up(name) else []
     path = "; ".join(dict.fromkeys(paths)) or ("" if why else "nothing reads it")
     return PathExplanation(name, path, _changes_from(pipeline, name), None if paths else why)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 from strata_adapters.changes.following import Follower, Trail
@@ -19,7 +19,7 @@ from strata_adapters.planning.policy import Policy
 from strata_adapters.project.graph import Graph, Model
 from strata_adapters.receipts import Receipt
 from strata_adapters.state.interface import State
-from strata_adapters.state.logs import Link, Logs, keeps_logs, links_relation, way_between
+from strata_adapters.state.logs import Link, Logs, links_relation, way_between
 from strata_adapters.tables import TableInfo
 from strata_adapters.warehouse import Warehouse
 
@@ -48,13 +48,13 @@ class Following:
         self._relation = links_relation(warehouse, graph.project)
         self._logs = Logs(warehouse, self._relation, exists=inventory.table(self._relation) is not None)
         allowed = policy.partial == "always" or (policy.partial == "auto" and warehouse.keeps_copies_private)
-        self.copies = allowed and keeps_logs(warehouse, state)
+        self.copies = allowed and not state.is_on_tables
         self.follower = Follower(warehouse, graph, self._logs if self.copies and writes else None)
 
     def planned(self, job: Job, judgement: Judgement) -> Job:
         """With the changes of its inputs row by row, and by key if that is the better plan."""
         model, facts, policy, ledger = job.model, job.facts, self._policy, job.detection.ledger
-        if ledger is None or not may_follow(model, facts, policy) or not (self.copies or self._state.is_on_tables):
+        if ledger is None or not may_follow(model, policy) or not (self.copies or self._state.is_on_tables):
             return job
         cursors, stored = facts.receipt.cursors if facts.receipt else {}, self._inventory.ledger(model)
         is_suited = suits(model, facts, judgement, job.detection.differences, job.plan, policy)
@@ -99,11 +99,12 @@ class Following:
             by_subject[link.subject].append(link)
         for name, links in by_subject.items():
             if unneeded := list(set(links) - self._needed(name, links)):
-                with suppress(WarehouseError), self._warehouse.transaction():  # the next run tries again
+                together = self._warehouse.transaction() if self._logs.is_atomic else nullcontext()
+                with suppress(WarehouseError), together:  # the next run tries again
                     self._logs.discard(unneeded)
 
     def _needed(self, name: str, links: Sequence[Link]) -> set[Link]:
-        if not self.copies:
+        if not self.copies or not name:
             return set()
         recent = [link for link in links if link.written_at > time.time() - _KEPT_SECONDS]
         readers = [model for model in self._graph.models.values() if name in model.reads]

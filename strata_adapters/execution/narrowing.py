@@ -3,11 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from strata_adapters.analysis.grain import Feed, Grain, Route
 from strata_adapters.changes.row_changes import RowChange
-from strata_adapters.execution.key_sets import KeySet, KeyWork
+from strata_adapters.errors import Conflict, WarehouseError
+from strata_adapters.execution.job import Job
+from strata_adapters.execution.key_sets import KeySet, KeyWork, NotByKey
 from strata_adapters.tables import DataType
+
+
+def present_tables(job: Job) -> dict[str, str]:
+    """A mirror holds the very state that the change leads to, however busy its source is."""
+    return {name: job.detection.trail.mirrors.get(name) or rows.table() for name, rows in job.bound.inputs.items()}
+
+
+def known_changes(job: Job) -> dict[str, RowChange]:
+    return {name: change for name, change in job.detection.trail.changes.items() if change}
+
+
+@contextmanager
+def giving_up_on_errors() -> Iterator[None]:
+    """Rows of other keys see only part of their inputs, and may divide by zero. A true mistake shows again."""
+    try:
+        yield
+    except Conflict:
+        raise
+    except WarehouseError as error:
+        raise NotByKey(f"the warehouse refused it ({error.message.splitlines()[0]})") from None
 
 
 def keys_reached(

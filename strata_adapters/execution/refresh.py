@@ -142,7 +142,10 @@ class Refresher:
         ledger = _ledger(job, staging, _partitions_before(job))
         receipt = self._receipting.refreshed(job, old.version, old.columns, ledger, staging.late_rows)
         receipt = replace(receipt, built_at=old.built_at, marker=table.marker)
+        tables = self._state.state_tables(job.model.relation, old)
+        receipt = replace(receipt, state_tables={**receipt.state_tables, **tables.write(staging.state_rows)})
         self._state.write(job.model.relation, receipt, ledger)
+        tables.drop_outdated(receipt.state_tables)
         return receipt, ledger, checks
 
     def _describe(self, job: Job, stage: Relation, scope: Scope, about: About) -> Staged:

@@ -12,12 +12,13 @@ from strata_adapters.planning.judgement import Judgement, Need, date_moved
 from strata_adapters.planning.policy import Policy
 from strata_adapters.planning.reasons import Action
 from strata_adapters.project.graph import Model
-from strata_adapters.receipts import Cost
+from strata_adapters.receipts import Cost, Receipt
 
 #: A model that is built faster, or from fewer rows, is not worth any copies.
 COSTLY_SECONDS, COSTLY_ROWS = 0.15, 100_000
 #: Past this share of an input's rows, or of a table's rows or partitions, a whole build is about as cheap.
 _LARGE_CHANGE, _LARGE_SCOPE, _MANY_PARTITIONS = 0.1, 0.25, 0.1
+_LARGE_GROUP = 50
 #: Up to this many rows, a whole build is compared with the old table, so that the models below can go by key.
 _CHEAP_TO_COMPARE = 250_000
 #: After so many misses in a row, a model follows no input for so many refreshes, which spares the upkeep of copies.
@@ -33,9 +34,9 @@ class ChangeSize:
     unknown: str | None = None
 
 
-def may_follow(model: Model, facts: Facts, policy: Policy) -> bool:
+def may_follow(model: Model, policy: Policy) -> bool:
     """Whether knowing its inputs' changes row by row can be of any use to the model."""
-    return not (policy.partial == "never" or facts.traits.accumulates or model.handed or model.declared.batch_size)
+    return not (policy.partial == "never" or model.handed or model.declared.batch_size)
 
 
 def is_pausing(facts: Facts, policy: Policy) -> bool:
@@ -61,7 +62,7 @@ def suits(model: Model, facts: Facts, judgement: Judgement, found: Differences, 
 
 def by_key(plan: Plan, grain: Grain, changes: Mapping[str, ChangeSize], policy: Policy) -> Plan:
     """For a plan that `suits`: the same work by key, or else the plan with the reason."""
-    adds_up = len(changes) == 1 and grain.adds_up(*changes)
+    adds_up = grain.adds_up(*changes)
     causes = [f"in {name}, {why}" for name in changes if not adds_up and (why := grain.why_broadcast(name))]
     causes += [f"the changed rows of {name} are not known: {c.unknown}" for name, c in changes.items() if c.unknown]
     if policy.partial == "auto":
@@ -69,12 +70,17 @@ def by_key(plan: Plan, grain: Grain, changes: Mapping[str, ChangeSize], policy: 
     if causes or not changes:
         return not_by_key(plan, causes[0]) if causes else plan
     notes = tuple(note for note in plan.notes if "whole" not in note)
-    return Plan(Action.REFRESHED, plan.reasons, notes, frozen=plan.frozen, otherwise=plan)
+    return Plan(Action.REFRESHED, plan.reasons, notes, merges=plan.merges, frozen=plan.frozen, otherwise=plan)
 
 
 def not_by_key(plan: Plan, cause: str) -> Plan:
     plan = plan.otherwise or plan
     return replace(plan, notes=(*plan.notes, f"not refreshed by key, since {cause}"), misses_keys=True)
+
+
+def has_large_groups(receipt: Receipt, policy: Policy) -> bool:
+    """Whether adding a change up beats computing its groups again, even in several steps or through hidden sums."""
+    return policy.partial == "always" or bool(receipt.cost and receipt.cost.rows_read >= receipt.rows * _LARGE_GROUP)
 
 
 def is_too_wide(rows_in_scope: int, rows: int, policy: Policy) -> bool:
@@ -88,6 +94,6 @@ def is_worth_comparing(rows: int, policy: Policy) -> bool:
 def cost_after(before: Cost | None, plan: Plan, rows_read: int, seconds: float) -> Cost | None:
     has_missed = before and (seconds > before.whole_seconds if plan.by_key else plan.misses_keys)
     misses = before.misses + 1 if before and has_missed else 0
-    if plan.by_key or plan.slices is not None or plan.merges:
+    if plan.by_key or plan.slices is not None:
         return before and replace(before, misses=misses)
     return Cost(rows_read, round(seconds, 3), misses)

@@ -13,7 +13,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import astuple, dataclass, field
 
 from strata_adapters.receipts import digest
-from strata_adapters.state.interface import State
 from strata_adapters.tables import DataType, Kind, Relation
 from strata_adapters.warehouse import Warehouse
 
@@ -40,11 +39,6 @@ class Link:
     written_at: int = field(default_factory=lambda: int(time.time()))
 
 
-def keeps_logs(warehouse: Warehouse, state: State) -> bool:
-    """A mirror and its link have to be one commit."""
-    return warehouse.transactional_ddl and warehouse.transactional_dml and not state.is_on_tables
-
-
 def links_relation(warehouse: Warehouse, project: str) -> Relation:
     return warehouse.state_relation(f"links_{digest([_FORMAT_VERSION, project, warehouse.schema])}")
 
@@ -60,9 +54,16 @@ def way_between(links: Collection[Link], start: str, end: str) -> list[Link] | N
     return way
 
 
+def _unclaimed(table: str) -> Link:
+    """A link of no input, which nobody needs. So a table that a killed run left behind is dropped by the next."""
+    return Link("", table, table, table, 0)
+
+
 class Logs:
     def __init__(self, warehouse: Warehouse, relation: Relation, *, exists: bool) -> None:
         self.exists = exists
+        #: Whether tables and their links can be one commit. If not, a table is noted before it is made.
+        self.is_atomic = warehouse.transactional_ddl and warehouse.transactional_dml
         self._warehouse = warehouse
         self._dialect = warehouse.dialect
         self._relation = relation
@@ -91,6 +92,8 @@ class Logs:
     def store(self, kind: str, select: str) -> tuple[str, int]:
         """Keep rows for a link. Returns their table's name, which is never used again, and their number."""
         name = f"{kind}_{os.urandom(12).hex()}"
+        if not self.is_atomic:
+            self._insert(_unclaimed(name))
         self._warehouse.create_table(relation := self.relation(name), select)
         return name, self._warehouse.count_rows([relation])[relation]
 
@@ -98,8 +101,9 @@ class Logs:
         return self._warehouse.state_relation(table)
 
     def add(self, link: Link) -> None:
-        values = (str(value) if isinstance(value, int) else self._dialect.literal(value) for value in astuple(link))
-        self._warehouse.add_rows(self._relation, f"VALUES ({', '.join(values)})")
+        self._insert(link)
+        if link.table and not self.is_atomic:
+            self._forget([_unclaimed(link.table)])
 
     def move(self, mirror: Link, moved: Link) -> None:
         """Of two transactions that move one mirror, the warehouse lets only one commit."""
@@ -107,11 +111,15 @@ class Logs:
         self.add(moved)
 
     def discard(self, links: Sequence[Link]) -> None:
-        """With their tables. Call it inside a transaction."""
-        self._forget(links)
+        """With their tables. Call it inside a transaction, if that `is_atomic`."""
         for link in links:
             if link.table:
                 self._warehouse.drop_table(self.relation(link.table))
+        self._forget(links)
+
+    def _insert(self, link: Link) -> None:
+        values = (str(value) if isinstance(value, int) else self._dialect.literal(value) for value in astuple(link))
+        self._warehouse.add_rows(self._relation, f"VALUES ({', '.join(values)})")
 
     def _forget(self, links: Sequence[Link]) -> None:
         if links:

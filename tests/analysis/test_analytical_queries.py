@@ -49,7 +49,6 @@ CHANGES = {
 
 #: The queries that are rebuilt whole, and what in their SQL is the cause.
 REBUILT = {
-    "promotion_share": "one ratio of two totals",
     "small_order_revenue": "one total, divided, over a correlated average",
     "top_supplier": "compares with the maximum of all rows",
     "important_stock": "compares with the sum of all rows",

@@ -243,6 +243,78 @@ def test_a_total_is_kept_from_the_change_unless_it_could_be_null(duck, change, a
     duck.assert_equals("m", sql)
 
 
+MEANS = """select o.buyer % 2 as side, avg(o.v) as mean, round(avg(cast(o.v * r.rate as decimal(12, 2))), 3) "Worth",
+sum(o.v) filter (where o.v > 5) / count(*) as share, -- a comment, with a comma
+coalesce(sum(o.v), -1) total from orders o join rates r on r.id = o.buyer group by 1 order by total"""
+
+
+def start_means(place):
+    place.sql(
+        ORDERS,
+        "create table rates as select i::int as id, (i % 3)::int as rate from generate_series(0, 39) t(i)",
+    )
+    place.write(f'partial = "always"\n{place.settings}', "strata.toml")
+    place.write(f"model m {{ sql {{ {MEANS} }} }}")
+    assert place.run().ok
+
+
+def test_averages_and_ratios_follow_changes_on_both_sides_of_a_join(place):
+    start_means(place)
+    for statements in (
+        ["update orders set v = 9 where id = 7"],
+        ["update orders set buyer = 3 where id < 5", "update rates set rate = 8 where id in (3, 4)"],
+        ["delete from orders where id = 9", "delete from rates where id = 9"],
+        ["update orders set v = null where buyer % 2 = 0"],
+        ["delete from rates where id % 2 = 1"],
+    ):
+        result = changed(place, *statements)["m"]
+        assert result.keys is not None, result.notes
+        place.assert_equals("m", MEANS)
+
+
+def test_hidden_sums_follow_a_change_that_the_table_does_not_show(duck):
+    sql = "select floor(avg(v)) as mean from orders"
+    duck.sql(ORDERS), duck.write(f"model m {{ sql {{ {sql} }} }}")
+    duck.run(partial="always")
+    actions = [
+        changed(duck, f"update orders set v = v - 100 where id = {n}", partial="always")["m"].action for n in range(4)
+    ]
+    assert actions == ["verified", "verified", "refreshed", "verified"]
+    duck.assert_equals("m", sql)
+    hidden = "select count(*) from information_schema.tables where table_name like 'sums%'"
+    assert duck.sql(hidden) == [(1,)]
+    changed(duck, "delete from orders where id = 9", partial="never")
+    assert duck.sql(hidden) == [(0,)]
+
+
+def test_an_average_keeps_its_last_digit(duck):
+    """On x86, DuckDB's AVG of these values is not their sum divided by their count."""
+    (
+        duck.sql("create table t as select i as id, 0::bigint as v from range(2775) r(i)"),
+        duck.write("model m { sql { select avg(v) from t } }"),
+    )
+    duck.run(partial="always")
+    assert changed(duck, "update t set v = 10616569 where id = 0", partial="always")["m"].action == "refreshed"
+    duck.assert_equals("m", "select avg(v) from t")
+
+
+@pytest.mark.parametrize("layout", ["", "partition_by [ds]"])
+def test_a_merge_reads_only_the_keys_that_changed(place, layout):
+    clauses = f"merge_strategy: upsert unique_key [id] cdc_column: v cdc_delete: \"note = 'gone'\" {layout}"
+    start(place, "select id, buyer, v, v as top, note, ds from orders", clauses)
+    result = changed(
+        place,
+        "insert into orders select id, 99, v + 1, ds + 1, note from orders where id = 1",
+        "insert into orders select id, 99, v - 1, ds, note from orders where id = 2",
+        "insert into orders select id, 99, v + 1, ds, 'gone' from orders where id = 3",
+        "delete from orders where id = 4",
+    )
+    assert (result["m"].keys.count, result["m"].notes, result["below"].keys is None) == (2, (), False)
+    assert place.select("select id, buyer from m where id between 1 and 4") == [(1, 99), (2, 2), (4, 4)]
+    assert changed(place, "delete from orders where note = 'gone'")["m"].action == "verified"
+    place.assert_equals("below", BELOW)
+
+
 def test_a_merge_writes_only_its_keys(postgres):
     postgres.sql(ORDERS), postgres.write("model m { from orders merge_strategy: upsert unique_key [id] }")
     assert postgres.run().ok

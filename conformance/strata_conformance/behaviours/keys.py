@@ -1,8 +1,7 @@
-"""Refresh by key. Where a warehouse cannot tell which rows changed, the same stories end in whole builds."""
+"""Refresh by key, which the plain SQL of the base classes gives to every warehouse."""
 
 from __future__ import annotations
 
-from strata_adapters.state.interface import KeepsState
 from strata_conformance.behaviours.registry import behaviours, start
 from strata_conformance.lab import Lab
 
@@ -27,6 +26,5 @@ def _by_key(lab: Lab, sql: str, below: str) -> None:
     lab.insert("raw", (2, "2025-01-31", "b", 2), (6, None, "c", None))
     lab.update("dim", {"label": "other"}, g="b")
     result = lab.refresh(partial="always")
-    if lab.warehouse.keeps_copies_private or isinstance(lab.warehouse, KeepsState):
-        assert result.keys is not None, result.notes
+    assert result.keys is not None, result.notes
     assert lab.refresh(partial="never").action == "skipped"

@@ -53,6 +53,12 @@ class DuckDBDialect(Dialect):
         # The optimizer turns `date_trunc('hour', t) = x` into one hour's range, which misses an hour that comes twice.
         return f"COALESCE({sql}, {sql})" if data_type.kind is Kind.TIMESTAMPTZ else sql
 
+    def mean(self, total: str, count: str, data_type: DataType) -> str | None:
+        """AVG divides in a wider float than `/` does, so it is given the sum and enough zeros. Narrow types differ."""
+        if data_type.native not in ("INTEGER", "BIGINT", "HUGEINT") and (data_type.precision or 0) <= 4:
+            return None
+        return f"(SELECT AVG(CASE WHEN strata_n = 0 THEN {total} ELSE 0 END) FROM RANGE({count}) AS r(strata_n))"
+
     def row_hash(self, values: Sequence[Typed]) -> str:
         """The outer hash mixes the parts: without it, values that trade places between rows can keep the sum."""
         return f"system.hash(system.hash({', '.join(_hash_parts(sql, data_type) for sql, data_type in values)}))"

@@ -44,6 +44,9 @@ class PostgresDialect(Dialect):
         text = f"CAST({sql} AS TEXT)"
         return f'({text} COLLATE "C")' if data_type.kind is Kind.OTHER else text
 
+    def mean(self, total: str, count: str, data_type: DataType) -> str:
+        return f"(CAST({total} AS numeric) / {count})"
+
     def row_hash(self, values: Sequence[Typed]) -> str:
         # A row's text quotes what is ambiguous, and tells NULL from ''. SUM of BIGINT is an exact NUMERIC.
         return f"""hashtextextended(CAST(ROW({", ".join(sql for sql, _ in values)}) AS TEXT) COLLATE "C", 0)"""

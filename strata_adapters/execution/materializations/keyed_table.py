@@ -3,39 +3,43 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 
+from strata_adapters.analysis.grain import HiddenSums, Sums
 from strata_adapters.changes.row_changes import RowChange
-from strata_adapters.errors import Conflict, WarehouseError
 from strata_adapters.execution.key_sets import KeySet, KeyWork, NotByKey
 from strata_adapters.execution.materializations.base import Staging
 from strata_adapters.execution.materializations.table import Table
-from strata_adapters.execution.narrowing import keys_reached, narrowed
+from strata_adapters.execution.narrowing import (
+    giving_up_on_errors,
+    keys_reached,
+    known_changes,
+    narrowed,
+    present_tables,
+)
 from strata_adapters.execution.results import KeysReplaced
 from strata_adapters.execution.scope import Scope
-from strata_adapters.execution.summing import summed
-from strata_adapters.planning.by_key import is_too_wide
-from strata_adapters.tables import DataType
+from strata_adapters.execution.summing import delta_terms, summed
+from strata_adapters.planning.by_key import has_large_groups, is_too_wide
+from strata_adapters.state.state_tables import StateRows
+
+_SUMS = "sums"
 
 
 class KeyedTable(Table):
     def stage(self) -> Staging:
         if not self._job.plan.by_key:
             return super().stage()
-        changes = {name: change for name, change in self._job.detection.trail.changes.items() if change}
-        try:
+        with giving_up_on_errors():
+            changes = known_changes(self._job)
             return self._add_up(changes) or self._recompute(changes)
-        except Conflict:
-            raise
-        except WarehouseError as error:
-            # Rows of other keys see only part of their inputs, and may divide by zero. A true mistake shows again.
-            raise NotByKey(f"the warehouse refused it ({error.message.splitlines()[0]})") from None
 
     def _recompute(self, changes: Mapping[str, RowChange]) -> Staging:
         grain, receipt = self._bound.grain, self._job.facts.receipt
         if any(map(grain.why_broadcast, changes)):
-            raise NotByKey("the change leaves open whether a sum is 0 or NULL")
-        keys = keys_reached(self._work, grain, self._types(grain.columns), self._tables, changes)
+            raise NotByKey("its sums cannot be told from this change alone")
+        keys = keys_reached(self._work, grain, self._bound.types_of(grain.columns), self._tables, changes)
         if keys is None:
             return Staging(None)
         where = self._within(keys, grain.columns)
@@ -46,25 +50,59 @@ class KeyedTable(Table):
         return self._replace(grain.columns, self._result(select, where), old)
 
     def _add_up(self, changes: Mapping[str, RowChange]) -> Staging | None:
-        grain, (name, change) = self._bound.grain, next(iter(changes.items()))
-        if grain.sums is None or len(changes) > 1 or not grain.adds_up(name):
+        grain, receipt = self._bound.grain, self._job.facts.receipt
+        if grain.sums is None or receipt is None or not grain.adds_up(*changes):
             return None
-        columns = grain.sums.keys
-        came, went = (
-            self._result(self._bound.select({**self._tables, name: change.of_weight(weight)}), self._thawed)
-            for weight in (1, -1)
+        tables = [self._tables[name] for name in grain.inputs]
+        terms = list(delta_terms(tables, {at: c for name, c in changes.items() for at in grain.occurrences(name)}))
+        is_simple = len(terms) == 2 and not grain.sums.hidden
+        if not (is_simple or has_large_groups(receipt, self._policy) or any(map(grain.why_broadcast, changes))):
+            return None
+        if grain.sums.hidden:
+            return self._add_to_hidden(grain.sums, grain.sums.hidden, tables, terms)
+        parts = [(sign, self._result(self._bound.select_each(each), self._thawed)) for sign, each in terms]
+        old, _ = self._work.kept(f"SELECT * FROM {self._target} WHERE {self._in_groups(grain.sums, parts)}")
+        new = summed(self._warehouse, self._work, grain.sums, self._bound.columns, [(1, old), *parts])
+        return None if new is None else self._replace(grain.sums.keys, new, old)
+
+    def _add_to_hidden(
+        self, sums: Sums, hidden: HiddenSums, tables: Sequence[str], terms: Sequence[tuple[int, Sequence[str]]]
+    ) -> Staging | None:
+        """The hidden sums are a state table. It goes when the model is built any other way, and is then made anew."""
+        receipt, names = self._job.facts.receipt, ", ".join([*self._quoted(sums.keys), *sums.counts])
+        if self._state.is_on_tables or self._job.plan.frozen or self._model.query.reads_today:
+            return None
+
+        def over(each: Sequence[str]) -> str:
+            sql = self._bound.with_tables(hidden.sql, {str(number): table for number, table in enumerate(each)})
+            return self._work.kept(f"SELECT {names} FROM (\n{sql}\n) AS strata_q")[0]
+
+        if receipt and _SUMS in receipt.state_tables:
+            parts = [(sign, over(each)) for sign, each in terms]
+            before = f"({self._state.state_tables(self._model.relation, receipt).select(_SUMS, names)})"
+            columns = self._warehouse.describe(f"SELECT * FROM {parts[0][1]}")
+            after = summed(self._warehouse, self._work, sums, columns, [(1, before), *parts])
+            where = self._in_groups(sums, parts)
+        else:
+            after, where = over(tables), "1 = 1"
+        outputs = ", ".join(
+            f"{self._dialect.cast(made, column.type)} AS {self._dialect.quote(column.name)}"
+            for made, column in zip(hidden.outputs, self._bound.columns, strict=True)
         )
-        groups = self._work.key_set([(self._quoted(columns), each) for each in (came, went)], self._types(columns))
-        old, _ = self._work.kept(f"SELECT * FROM {self._target} WHERE {self._within(groups, columns)}")
-        new = summed(self._warehouse, self._work, grain.sums, self._bound.columns, old, came, went)
-        return None if new is None else self._replace(columns, new, old)
+        new = self._result(f"SELECT {outputs} FROM {after} AS strata_s WHERE {where}", "1 = 1")
+        staging = self._replace(sums.keys, new, f"(SELECT * FROM {self._target} WHERE {where})")
+        return replace(staging, state_rows=[StateRows(_SUMS, names, f"SELECT * FROM {after} AS strata_s", afresh=True)])
+
+    def _in_groups(self, sums: Sums, parts: Sequence[tuple[int, str]]) -> str:
+        sources = [(self._quoted(sums.keys), table) for _, table in parts]
+        return self._within(self._work.key_set(sources, self._bound.types_of(sums.keys)), sums.keys)
 
     def _replace(self, columns: Sequence[str], new: str, old: str) -> Staging:
         """Only the keys whose rows came out different are written."""
         change = self._work.change(new, old, self._bound.columns)
         if not change.rows:
             return Staging(None)
-        keys = self._work.key_set([(self._quoted(columns), change.table)], self._types(columns))
+        keys = self._work.key_set([(self._quoted(columns), change.table)], self._bound.types_of(columns))
         where = self._within(keys, columns)
         self._fill_stage(f"SELECT * FROM {new} AS strata_q WHERE {where}")
         return Staging(Scope(where, keys=KeysReplaced(tuple(columns), keys.count), change=change))
@@ -84,10 +122,6 @@ class KeyedTable(Table):
     def _quoted(self, columns: Sequence[str]) -> list[str]:
         return list(map(self._dialect.quote, columns))
 
-    def _types(self, columns: Sequence[str]) -> list[DataType]:
-        types = {column.name: column.type for column in self._bound.columns}
-        return [types[name] for name in columns]
-
     @cached_property
     def _thawed(self) -> str:
         frozen = self._job.plan.frozen
@@ -95,9 +129,7 @@ class KeyedTable(Table):
 
     @cached_property
     def _tables(self) -> dict[str, str]:
-        """A mirror holds the very state that the change leads to, however busy its source is."""
-        mirrors = self._job.detection.trail.mirrors
-        return {name: mirrors.get(name) or rows.table() for name, rows in self._bound.inputs.items()}
+        return present_tables(self._job)
 
     @cached_property
     def _target(self) -> str:

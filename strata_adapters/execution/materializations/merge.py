@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from datetime import date
 from functools import cached_property
 
@@ -12,6 +13,13 @@ from strata_adapters.errors import ModelError
 from strata_adapters.execution.constraints import refuse_duplicates, refuse_nulls
 from strata_adapters.execution.key_sets import KeyWork, NotByKey
 from strata_adapters.execution.materializations.base import Materialization, Staging
+from strata_adapters.execution.narrowing import (
+    giving_up_on_errors,
+    keys_reached,
+    known_changes,
+    narrowed,
+    present_tables,
+)
 from strata_adapters.execution.results import KeysReplaced
 from strata_adapters.execution.scope import Scope
 from strata_adapters.language.declarations import Text
@@ -20,7 +28,6 @@ from strata_adapters.planning.facts import Traits
 from strata_adapters.planning.judgement import history_refusal
 from strata_adapters.project.contracts import require_column
 from strata_adapters.project.graph import Model
-from strata_adapters.state.logs import keeps_logs
 from strata_adapters.state.state_tables import StateRows
 from strata_adapters.tables import TEMPORAL, Column
 
@@ -34,7 +41,11 @@ class Merge(Materialization):
         return Traits(model.declared.merge.strategy, accumulates=True) if model.declared.merge else None
 
     def stage(self) -> Staging:
-        self._read_offer()
+        with giving_up_on_errors() if self._job.plan.by_key else nullcontext():
+            select = self._of_changed_keys() if self._job.plan.by_key else self._bound.select()
+            if select is None:
+                return Staging(None)
+            self._read_offer(select)
         rows = self._latest_versions() if self._key else self._offered
         if self._job.plan.merges:
             return self._merge(rows)
@@ -44,12 +55,22 @@ class Merge(Materialization):
         deleted = StateRows(_DELETED, self._remembered, self._deleted(rows), afresh=True)
         return Staging(Scope(), state_rows=[deleted] if self._remembers else [])
 
-    def _read_offer(self) -> None:
+    def _of_changed_keys(self) -> str | None:
+        """Any other key would be offered just the rows that were merged before, which change nothing."""
+        grain, tables, work = self._bound.grain, present_tables(self._job), KeyWork(self._warehouse, self._scratch)
+        keys = keys_reached(work, grain, self._bound.types_of(grain.columns), tables, known_changes(self._job))
+        if keys is None:
+            return None
+        select = self._bound.select_each(narrowed(work, grain, tables, keys))
+        where = keys.holds(list(map(self._dialect.quote, grain.columns)))
+        return f"SELECT * FROM (\n{select}\n) AS strata_q WHERE {where}"
+
+    def _read_offer(self, select: str) -> None:
         """Evaluate the SQL, and find the columns that the clauses name."""
         assert self._model.declared.merge is not None
         self._clauses = self._model.declared.merge
         self._target = self._dialect.relation(self._model.relation)
-        self._offered = self._kept(self._bound.select())
+        self._offered = self._kept(select)
         self._columns = self._warehouse.describe(f"SELECT * FROM {self._offered}")
         self._names = listed_columns(self._dialect, self._columns)
         self._key = [require_column(self._columns, text, "unique_key") for text in self._clauses.unique_key]
@@ -81,10 +102,9 @@ class Merge(Materialization):
         return Staging(scope, state_rows=[deleted] if deletes else [], late_rows=late)
 
     def _stage_keys(self, changes: str) -> Scope | None:
-        """A table with no partitions gets only the changed rows written, where that can be one commit."""
+        """Only the changed rows are written, unless whole partitions are to be."""
         keyable = all(column.type.is_exact or is_uuid(column.type) for column in self._key)
-        can = self._policy.partial != "never" and keeps_logs(self._warehouse, self._state)
-        if self._model.partition_by or not keyable or not can:
+        if (self._model.partition_by and not self._job.plan.by_key) or not keyable or self._policy.partial == "never":
             return None
         work, names = KeyWork(self._warehouse, self._scratch), [self._dialect.quote(c.name) for c in self._key]
         try:
