@@ -112,8 +112,8 @@ class Dialect:
         """A partition key as it is compared with constants, for an optimizer that would get that comparison wrong."""
         return sql
 
-    def mean(self, total: str, count: str, data_type: DataType) -> str | None:
-        """Just what AVG gives, to the last digit, for values of this exact type that have this sum and count."""
+    def mean(self, total: str, count: str, data_type: DataType, *, grouped: bool) -> str | None:
+        """What AVG gives for values of this exact type that have this sum and count."""
         return None
 
     # Fingerprints

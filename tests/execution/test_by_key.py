@@ -287,15 +287,14 @@ def test_hidden_sums_follow_a_change_that_the_table_does_not_show(duck):
     assert duck.sql(hidden) == [(0,)]
 
 
-def test_an_average_keeps_its_last_digit(duck):
-    """On x86, DuckDB's AVG of these values is not their sum divided by their count."""
-    (
-        duck.sql("create table t as select i as id, 0::bigint as v from range(2775) r(i)"),
-        duck.write("model m { sql { select avg(v) from t } }"),
-    )
+@pytest.mark.parametrize("sql", ["select avg(v) from t", "select id % 50 as g, avg(v) from t group by 1"])
+def test_an_average_of_decimals_keeps_its_last_digit(duck, sql):
+    duck.sql("create table t as select i as id, (hash(i) % 99999 / 100)::decimal(9, 2) as v from range(900) r(i)")
+    duck.write(f"model m {{ sql {{ {sql} }} }}")
     duck.run(partial="always")
-    assert changed(duck, "update t set v = 10616569 where id = 0", partial="always")["m"].action == "refreshed"
-    duck.assert_equals("m", "select avg(v) from t")
+    for number in range(6):
+        assert changed(duck, f"update t set v = v + 0.07 where id % 7 = {number}", partial="always")["m"].keys
+        duck.assert_equals("m", sql)
 
 
 @pytest.mark.parametrize("layout", ["", "partition_by [ds]"])

@@ -53,11 +53,10 @@ class DuckDBDialect(Dialect):
         # The optimizer turns `date_trunc('hour', t) = x` into one hour's range, which misses an hour that comes twice.
         return f"COALESCE({sql}, {sql})" if data_type.kind is Kind.TIMESTAMPTZ else sql
 
-    def mean(self, total: str, count: str, data_type: DataType) -> str | None:
-        """AVG divides in a wider float than `/` does, so it is given the sum and enough zeros. Narrow types differ."""
-        if data_type.native not in ("INTEGER", "BIGINT", "HUGEINT") and (data_type.precision or 0) <= 4:
-            return None
-        return f"(SELECT AVG(CASE WHEN strata_n = 0 THEN {total} ELSE 0 END) FROM RANGE({count}) AS r(strata_n))"
+    def mean(self, total: str, count: str, data_type: DataType, *, grouped: bool) -> str:
+        """AVG's last digit depends on the plan: over groups it divides a decimal's digits, and else its value."""
+        factor = 10 ** (data_type.scale or 0) if grouped else 1
+        return f"(CAST({total} * {factor} AS DOUBLE) / (CAST({count} AS DOUBLE) * {factor}))"
 
     def row_hash(self, values: Sequence[Typed]) -> str:
         """The outer hash mixes the parts: without it, values that trade places between rows can keep the sum."""
