@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from functools import cached_property
 
@@ -15,6 +15,16 @@ from strata_adapters.tables import Column, DataType
 #: A row count, and the sum of the rows' hashes.
 Fingerprint = tuple[int, int]
 Fingerprints = Mapping[Slice, Fingerprint]
+#: The most partitions that a ledger names, of its table or of one reading of an input.
+MOST_LISTED = 10_000
+
+
+def summed(fingerprints: Iterable[tuple[Slice, Fingerprint]]) -> dict[Slice, Fingerprint]:
+    totals: dict[Slice, Fingerprint] = {}
+    for part, (rows, hashes) in fingerprints:
+        earlier = totals.get(part, (0, 0))
+        totals[part] = (earlier[0] + rows, earlier[1] + hashes)
+    return totals
 
 
 def digest(value: object) -> str:
@@ -103,12 +113,7 @@ class InputRecord:
 
     def totals(self) -> dict[Slice, Fingerprint]:
         """Fingerprints by partition, whichever segments the rows lie in."""
-        totals: dict[Slice, Fingerprint] = {}
-        for segment in self.segments.values():
-            for part, (rows, hashes) in segment.fingerprints.items():
-                earlier = totals.get(part, (0, 0))
-                totals[part] = (earlier[0] + rows, earlier[1] + hashes)
-        return totals
+        return summed(each for segment in self.segments.values() for each in segment.fingerprints.items())
 
     @cached_property
     def total(self) -> Fingerprint:
@@ -126,6 +131,22 @@ class PartitionRecord:
 
 
 @dataclass(frozen=True)
+class Tally:
+    """Some partitions in all: their number, their rows, and the sum of the rows' hashes."""
+
+    partitions: int = 0
+    rows: int = 0
+    hashes: int = 0
+
+    def plus(self, records: Mapping[Partition, PartitionRecord], sign: int = 1) -> Tally:
+        return Tally(
+            self.partitions + sign * len(records),
+            self.rows + sign * sum(record.rows for record in records.values()),
+            self.hashes + sign * sum(int(record.content or 0) for record in records.values()),
+        )
+
+
+@dataclass(frozen=True)
 class Ledger:
     """The table equals its SQL over inputs with these fingerprints, but for the `unsettled` slices."""
 
@@ -134,9 +155,24 @@ class Ledger:
     unsettled: frozenset[Slice] = frozenset()
     #: What a build that takes frozen partitions too has yet to do.
     owed: frozenset[Slice] = frozenset()
+    #: The table's other partitions. Where there are too many to store, they are looked up in the table when needed.
+    unlisted: Tally = Tally()
+
+    @property
+    def tally(self) -> Tally:
+        return self.unlisted.plus(self.partitions)
+
+    @property
+    def lists_all(self) -> bool:
+        """Whether its stored form names every partition."""
+        return not self.unlisted.partitions and len(self.partitions) <= MOST_LISTED
+
+    def listing(self, found: Mapping[Partition, PartitionRecord]) -> Ledger:
+        """With these of the table's partitions named."""
+        return replace(self, partitions=found, unlisted=self.tally.plus(found, -1))
 
     def content(self, hash_version: str) -> str:
-        return content_of(hash_version, sum(int(record.content or 0) for record in self.partitions.values()))
+        return content_of(hash_version, self.tally.hashes)
 
 
 def content_of(hash_version: str, hashes: int) -> str:

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 
 from strata_adapters.analysis.edges import Edge
 from strata_adapters.changes.bound_model import BoundModel
-from strata_adapters.changes.fingerprints import list_partitions
+from strata_adapters.changes.coarsening import as_recorded
+from strata_adapters.changes.fingerprints import Probe, list_partitions
 from strata_adapters.changes.following import Follower, Trail
 from strata_adapters.changes.inputs import WHOLE
 from strata_adapters.changes.spreading import ReachFinder
@@ -18,7 +19,7 @@ from strata_adapters.planning.facts import TableFacts
 from strata_adapters.planning.policy import Policy
 from strata_adapters.planning.reach import seeing
 from strata_adapters.planning.skipping import Search
-from strata_adapters.receipts import Fingerprints, InputRecord, Ledger, PartitionRecord, Receipt
+from strata_adapters.receipts import MOST_LISTED, Fingerprints, InputRecord, Ledger, PartitionRecord, Receipt, Tally
 from strata_adapters.tables import Column
 from strata_adapters.warehouse import Warehouse
 
@@ -57,14 +58,18 @@ class Detector:
         whole, receipt = everything(len(bound.model.partition_by)), facts.receipt
         before = stored or Ledger(unsettled=whole)
         partitions, edited = before.partitions if search.same_partitions else {}, frozenset[Slice]()
-        finder = ReachFinder(bound, self._warehouse.dialect, partitions)
+        unlisted = before.unlisted if search.same_partitions else Tally()
+
+        def every_partition() -> Partitions:
+            return self._partitions(bound, receipt, {}) if receipt and unlisted.partitions else partitions
+
+        finder = ReachFinder(bound, self._warehouse.dialect, every_partition)
         edges, records, changes = {}, {}, {}
         for name in names:
             old, edge, advanced = before.inputs.get(name), bound.edges[name], None
             trusted = None if search.distrusts else old
             if trusted and receipt and name in receipt.cursors and name in search.compared:
-                probe = bound.probe(name, edge)
-                advanced = self._follower.advanced(name, bound.inputs[name], probe, trusted, receipt.cursors[name])
+                advanced = self._advanced(bound, name, trusted, receipt.cursors[name])
             edges[name], records[name] = (edge, advanced) if advanced else _record(bound, name, edge, trusted)
             if name in search.compared:
                 changes[name] = _change(bound, finder, name, edges[name], old, records[name])
@@ -81,11 +86,15 @@ class Detector:
                 for name, c in changes.items()
             }
 
-        unlisted = (search.measures_table or stored is None) and not facts.target_change and not bound.model.handed
+        unmeasured = (search.measures_table or stored is None) and not bound.model.handed
+        picks = unlisted.partitions and (self._policy.backfill or bound.model.declared.batch_size)
         if receipt and search.finds_edits:
             partitions, edited = _with_edits(bound, partitions, self._partitions(bound, receipt, partitions))
-        elif receipt and search.same_partitions and unlisted:
-            partitions = self._partitions(bound, receipt, partitions)
+            edited, unlisted = whole if unlisted.partitions else edited, Tally()
+        elif receipt and search.same_partitions and (unmeasured or picks) and not facts.target_change:
+            partitions, unlisted = self._partitions(bound, receipt, partitions), Tally()
+        elif before.owed:
+            partitions, unlisted = every_partition(), Tally()
         differences = Differences(
             {name: change for name, change in changes.items() if change and change.slices},
             bound.key_types,
@@ -94,8 +103,17 @@ class Detector:
             before.unsettled if search.resumes else frozenset(),
             edited,
             before.owed,
+            unlisted.partitions,
         )
-        return Detection(differences, Ledger(partitions, records), edges)
+        return Detection(differences, Ledger(partitions, records, unlisted=unlisted), edges)
+
+    def _advanced(self, bound: BoundModel, name: str, old: InputRecord, cursor: str) -> InputRecord | None:
+        """The record as the input's change leaves it, by the keys that it had, unless it then has too many slices."""
+        probe = bound.probe(name, bound.edges[name])
+        if old.probe != probe.name or (used := as_recorded(probe, old)) is None:
+            return None
+        new = self._follower.advanced(name, bound.inputs[name], used, replace(old, probe=used.name), cursor)
+        return replace(new, probe=probe.name) if new and len(new.totals()) <= MOST_LISTED else None
 
     def _partitions(self, bound: BoundModel, receipt: Receipt, recorded: Partitions) -> Partitions:
         """The table's partitions as they are, with the versions that were recorded for them."""
@@ -126,7 +144,10 @@ def moved_since(
         if probe.by_bucket:
             unsettled |= rebuilt if rows.scan_buckets(probe, again=True) != before.segments else frozenset()
             continue
-        moved = _differing(before.totals(), rows.read(probe, [WHOLE], (filters or {}).get(name)).get(WHOLE, {}))
+        used = as_recorded(probe, before) or probe
+        # A filter may cut through a slice whose key is left open, so all is read.
+        where = (filters or {}).get(name) if used.name == probe.name else None
+        moved = _differing(before.totals(), rows.read(used, [WHOLE], where).get(WHOLE, {}))
         if edge.reach:
             unsettled |= seeing(rebuilt, moved, edge.ranged, edge.reach)
             continue
@@ -149,7 +170,7 @@ def _record(bound: BoundModel, name: str, edge: Edge, old: InputRecord | None) -
         if probe.by_bucket:
             scanned = {} if kept else rows.scan_buckets(probe)
         else:
-            scanned = rows.scan(probe, [at for at in versions if at not in kept])
+            scanned = rows.scan(_as_before(probe, old, versions), [at for at in versions if at not in kept])
     except WarehouseError as error:
         if not any(probe.keys):
             raise
@@ -157,6 +178,13 @@ def _record(bound: BoundModel, name: str, edge: Edge, old: InputRecord | None) -
         why = f"its key cannot be computed for every row ({error.message.splitlines()[0]})"
         return _record(bound, name, Edge.broadcast(len(probe.keys), why), old)
     return edge, InputRecord(probe.name, probe.columns, kept | scanned)
+
+
+def _as_before(probe: Probe, old: InputRecord | None, segments: Collection[str]) -> Probe:
+    """A table that had too many partitions is not read by all keys again, only to find that once more."""
+    if old is None or old.probe != probe.name or not {*segments, *old.segments} <= {WHOLE}:
+        return probe
+    return (old.total[0] > MOST_LISTED and as_recorded(probe, old)) or probe
 
 
 def _change(
@@ -170,6 +198,8 @@ def _change(
     if edge.key_queries:
         return finder.of_join_keys(edge, old, new)
     slices = _differing(old.totals(), new.totals())
+    if is_everything(slices) and any(edge.keys):
+        edge = Edge.broadcast(len(edge.keys), f"it has rows for over {MOST_LISTED:,} partitions, too many to list")
     return finder.of_slices(edge, slices, bound.inputs[name].explain_change(old.segments)) if slices else None
 
 

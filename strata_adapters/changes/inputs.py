@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 
 from strata_adapters.changes.buckets import scan_buckets
+from strata_adapters.changes.coarsening import coarsened
 from strata_adapters.changes.fingerprints import Probe, fingerprint
 from strata_adapters.changes.predicates import Term, listed
 from strata_adapters.partitioning import Partition, Slice
@@ -60,7 +61,7 @@ class Input(ABC):
         with self._lock:
             scanned = self._scanned.setdefault(probe.name, {})
             if missing := [name for name in segments if name not in scanned]:
-                found = self.read(probe, missing)
+                found = coarsened(probe, self.read(probe, missing))
                 versions = self.segments()
                 scanned |= {name: Segment(versions[name], found.get(name, {})) for name in missing}
             return {name: scanned[name] for name in segments}
@@ -138,7 +139,7 @@ class FiledTableInput(TableInput):
 
 
 class ModelInput(TableInput):
-    """A model's table. With `keys`, each partition is a segment, versioned by the publish that wrote it."""
+    """A model's table. With `keys`, each listed partition is a segment, versioned by the publish that wrote it."""
 
     def __init__(
         self,
@@ -158,7 +159,7 @@ class ModelInput(TableInput):
     def _partitions(self) -> tuple[Sequence[Term], dict[str, str | None]]:
         keys = self._find_keys()
         ledger = self._find_ledger() if keys else None
-        if ledger is None:
+        if ledger is None or not ledger.lists_all:
             return (), {WHOLE: self.version}
         return keys, {json.dumps(partition): record.version for partition, record in ledger.partitions.items()}
 

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from strata_adapters.changes.fingerprints import measure_tables
+from strata_adapters.changes.fingerprints import list_partitions, measure_tables
+from strata_adapters.changes.predicates import terms_of
+from strata_adapters.partitioning import Partition
 from strata_adapters.planning.facts import TableFacts
+from strata_adapters.planning.judgement import changed_aspects
 from strata_adapters.planning.ownership import of_another_project, of_another_table
 from strata_adapters.project.cache import Cache
 from strata_adapters.project.graph import Graph, Model
 from strata_adapters.project.resolution import with_full_names, with_user_objects, with_views
-from strata_adapters.receipts import Ledger, Receipt
+from strata_adapters.receipts import Ledger, PartitionRecord, Receipt
 from strata_adapters.state.interface import State
 from strata_adapters.state.logs import links_relation
 from strata_adapters.tables import Column, Relation, TableInfo, same_columns
@@ -87,6 +90,15 @@ class Inventory:
             receipt = self.of(model).receipt
             self._ledgers[model.name] = self._state.ledger(model.relation, receipt.version) if receipt else None
         return self._ledgers[model.name]
+
+    def partitions(self, model: Model) -> Mapping[Partition, PartitionRecord]:
+        """All of them: from the table, if the ledger does not list them."""
+        receipt, ledger, warehouse = self.of(model).receipt, self.ledger(model), self._warehouse
+        if not (receipt and ledger and ledger.unlisted.partitions) or "partition_by" in changed_aspects(model, receipt):
+            return ledger.partitions if ledger else {}
+        table = warehouse.dialect.relation(model.relation)
+        keys = warehouse.typed_keys(model.partition_by, f"SELECT * FROM {table}", receipt.columns)
+        return list_partitions(warehouse, table, terms_of(keys, warehouse.dialect), (), receipt.version)
 
     def record(self, model: Model, receipt: Receipt, ledger: Ledger | None) -> None:
         """Take note of a receipt that has been committed."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from datetime import date
 
@@ -22,9 +22,9 @@ _MOST_CHANGED_BUCKETS = 4000
 
 
 class ReachFinder:
-    """`partitions` are the table's own. `has_read` says whether any answer came from reading the inputs again."""
+    """`partitions` lists the table's own. `has_read` says whether any answer came from reading the inputs again."""
 
-    def __init__(self, bound: BoundModel, dialect: Dialect, partitions: Collection[Partition]) -> None:
+    def __init__(self, bound: BoundModel, dialect: Dialect, partitions: Callable[[], Collection[Partition]]) -> None:
         self.has_read = False
         self._bound = bound
         self._partitions = partitions
@@ -92,7 +92,7 @@ class ReachFinder:
         # With no end to the days, take those that the table has and those that a rebuild would have.
         self.has_read = True
         exact = [key.type.is_exact for key in self._bound.partition_terms]
-        known = {*self._partitions, *self._bound.partitions}
+        known = {*self._partitions(), *self._bound.partitions}
         named = {
             tuple(value if is_exact else ... for value, is_exact in zip(part, exact, strict=True)) for part in known
         }

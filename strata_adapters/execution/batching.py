@@ -28,7 +28,7 @@ def in_batches(
     due = partitions_due(plan, {*ledger.partitions, *bound.partitions}, bound.key_types)
     if len(due) <= size:
         return refresh(job)
-    if refusal := removal_refusal(model, ledger.partitions, len(set(due) - bound.partitions), policy):
+    if refusal := removal_refusal(model, len(ledger.partitions), len(set(due) - bound.partitions), policy):
         raise refusal
     # If an input moved before the partitions were listed, the list may lack some.
     doubtful = moved_since(

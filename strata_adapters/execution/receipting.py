@@ -36,7 +36,7 @@ class Receipting:
             checked_at=old.checked_at if old and policy.backfill else policy.now,
             version=version,
             identity=facts.table.identity if facts.table else None,
-            rows=sum(record.rows for record in ledger.partitions.values()),
+            rows=ledger.tally.rows,
             content=self._content(model, ledger),
             columns=tuple(columns),
             key_types=job.bound.key_types,

@@ -8,10 +8,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from strata_adapters.changes.detection import Partitions, moved_since
-from strata_adapters.changes.fingerprints import list_partitions, partition_groups
+from strata_adapters.changes.detection import moved_since
 from strata_adapters.changes.inventory import Inventory
-from strata_adapters.changes.row_changes import RowChange
 from strata_adapters.drivers import retrying
 from strata_adapters.errors import Conflict, WarehouseError
 from strata_adapters.execution.checks import Checker, with_checks
@@ -21,19 +19,20 @@ from strata_adapters.execution.job import Job
 from strata_adapters.execution.key_sets import KeyWork, NotByKey
 from strata_adapters.execution.materializations import materialization_of
 from strata_adapters.execution.materializations.base import NotExact, Staging
+from strata_adapters.execution.partition_records import Outcome, PartitionRecords
 from strata_adapters.execution.receipting import Receipting
 from strata_adapters.execution.results import CheckResult, ModelResult
 from strata_adapters.execution.scope import Conditions, Scope
 from strata_adapters.execution.unfreezing import refuse_loss
-from strata_adapters.partitioning import Partition, Slice, SliceSet, everything, in_order, partitions_in
+from strata_adapters.partitioning import Slice, everything, in_order
 from strata_adapters.planning.by_key import cost_after, is_worth_comparing, not_by_key
 from strata_adapters.planning.decision import instead_of_partial
 from strata_adapters.planning.judgement import changed_aspects, is_unchecked
 from strata_adapters.planning.policy import Policy
 from strata_adapters.planning.reasons import Action
-from strata_adapters.planning.removal import count_removed, removal_refusal
+from strata_adapters.planning.removal import removal_refusal
 from strata_adapters.project.contracts import check_clause_columns
-from strata_adapters.receipts import Ledger, PartitionRecord, Receipt, content_with
+from strata_adapters.receipts import Ledger, Receipt, content_with
 from strata_adapters.state.interface import Publication, State
 from strata_adapters.state.scratch import Scratch
 from strata_adapters.tables import Relation
@@ -92,15 +91,15 @@ class Refresher:
                 raise NotByKey("another run moved the mirror of an input")
             if staging.scope is None:
                 receipt, ledger, checks = self._note_unchanged(job, staging, checker)
-                replaced = None
+                outcome = None
             else:
                 where = staging.scope.where if job.facts.table else None
                 staged = self._describe(job, scratch.stage, staging.scope, about)
                 checks = self._check(job, staged, staging.scope, checker, conditions)
                 version = os.urandom(8).hex()
-                partitions, replaced = self._partitions_after(job, staged, staging.scope.change, version)
+                outcome = self._partitions_after(job, staged, staging.scope, version)
                 refuse_loss(warehouse, self._policy, conditions, job, staged, where)
-                ledger = _ledger(job, staging, partitions)
+                ledger = _ledger(job, staging, outcome.ledger)
                 receipt = self._receipting.refreshed(job, version, staged.columns, ledger, staging.late_rows)
                 rows_read = sum(record.total[0] for record in ledger.inputs.values())
                 receipt = replace(receipt, cost=cost_after(receipt.cost, job.plan, rows_read, seconds))
@@ -109,7 +108,7 @@ class Refresher:
                 publication = Publication(staged, where, staging.state_rows, receipt, ledger, job.facts.receipt)
                 receipt = materialization.publish(publication)
         self._inventory.record(model, receipt, ledger)
-        result = _result(job, ledger, replaced)
+        result = _result(job, ledger, outcome)
         return with_checks(replace(result, keys=staging.scope.keys if staging.scope else None), checks)
 
     def _log(self, job: Job, staged: Staged, scope: Scope, new: Receipt, work: KeyWork) -> None:
@@ -139,7 +138,7 @@ class Refresher:
         old, table = job.facts.receipt, job.facts.table
         assert old is not None and table is not None
         checks = checker.check_table(old) if is_unchecked(job.model, job.facts) else ()
-        ledger = _ledger(job, staging, _partitions_before(job))
+        ledger = _ledger(job, staging, _detected(job))
         receipt = self._receipting.refreshed(job, old.version, old.columns, ledger, staging.late_rows)
         receipt = replace(receipt, built_at=old.built_at, marker=table.marker)
         tables = self._state.state_tables(job.model.relation, old)
@@ -170,60 +169,38 @@ class Refresher:
         all_rows = is_unchecked(job.model, job.facts)
         return checker.check(staged.columns, stage, kept, all_rows=all_rows, by_key=scope.change is not None)
 
-    def _partitions_after(
-        self, job: Job, staged: Staged, change: RowChange | None, version: str
-    ) -> tuple[Partitions, set[Partition]]:
-        """The table's partitions as they will be, and those that are written or removed."""
-        warehouse, terms, frozen = self._warehouse, job.bound.partition_terms, job.plan.frozen
-        before, hashed = _partitions_before(job), () if self._state.is_on_tables else staged.columns
-        if change:
-            added = change.fingerprints(warehouse, partition_groups(warehouse.dialect, terms), hashed)
-            records = {at: _with(before.get(at), sums, version, bool(hashed)) for at, sums in added.items()}
-            new, replaced = {at: record for at, record in records.items() if record.rows}, set(added)
-        else:
-            new = list_partitions(warehouse, warehouse.dialect.relation(staged.relation), terms, hashed, version)
-            replaced = {*before, *new} if staged.slices is None else set()
-        if staged.slices is not None:
-            if not all(map(SliceSet(staged.slices).overlaps, new)):
-                raise NotExact("the warehouse finds differently spelt values of the key equal")
-            replaced = {*new, *(at for at in partitions_in(staged.slices, before) if not (frozen and frozen.holds(at)))}
-        after = {at: record for at, record in before.items() if at not in replaced} | new
-        removed = 0 if job.plan.is_batch else count_removed(job.model, job.facts, job.bound.key_types, before, after)
-        if refusal := removal_refusal(job.model, before, removed, self._policy):
+    def _partitions_after(self, job: Job, staged: Staged, scope: Scope, version: str) -> Outcome:
+        hashed = () if self._state.is_on_tables else staged.columns
+        outcome = PartitionRecords(self._warehouse, job, staged, hashed, version).after(scope)
+        if refusal := removal_refusal(job.model, _detected(job).tally.partitions, outcome.removed, self._policy):
             raise refusal
-        return after, replaced
+        return outcome
 
 
-def _with(old: PartitionRecord | None, added: tuple[int, int], version: str, is_hashed: bool) -> PartitionRecord:
-    rows, hashes = (old.rows, int(old.content or 0)) if old else (0, 0)
-    return PartitionRecord(rows + added[0], version, str(hashes + added[1]) if is_hashed else None)
-
-
-def _partitions_before(job: Job) -> Partitions:
+def _detected(job: Job) -> Ledger:
     assert job.detection.ledger is not None
-    return job.detection.ledger.partitions
+    return job.detection.ledger
 
 
-def _ledger(job: Job, staging: Staging, partitions: Partitions) -> Ledger:
+def _ledger(job: Job, staging: Staging, ledger: Ledger) -> Ledger:
     """It lists what is left to do: by plan, or because an input moved between being fingerprinted and being read."""
     plan, whole = job.plan, everything(len(job.model.partition_by))
-    assert job.detection.ledger is not None
     read = (not job.facts.traits.accumulates and staging.scope and staging.scope.slices) or whole
     mirrored = job.detection.trail.mirrors if plan.by_key else ()
     moved = moved_since(job.bound, job.detection, read, staging.filters, mirrored)
     unsettled = plan.left | plan.later | plan.doubtful | (whole if moved and plan.by_key else moved)
     owed = plan.later | plan.left if plan.takes_frozen else frozenset[Slice]()
-    return Ledger(partitions, job.detection.ledger.inputs, unsettled, owed)
+    return replace(ledger, unsettled=unsettled, owed=owed)
 
 
-def _result(job: Job, ledger: Ledger, replaced: set[Partition] | None) -> ModelResult:
+def _result(job: Job, ledger: Ledger, outcome: Outcome | None) -> ModelResult:
     plan, key_types, notes = job.plan, job.bound.key_types, job.plan.notes
     if ledger.unsettled != plan.left | plan.later:
         notes += ("an input changed while it was being read, so the model is still stale",)
-    count = len(replaced or ()) if key_types else None
+    count = (outcome.count if outcome else 0) if key_types else None
     result = ModelResult(job.model.name, Action.VERIFIED, plan.reasons, notes=notes, partitions_rebuilt=count)
     if plan.action is Action.BUILT:
         return replace(result, action=Action.BUILT)
-    if replaced is None or (key_types and not replaced):
+    if outcome is None or count == 0:
         return result
-    return replace(result, action=Action.REFRESHED, partitions=in_order(replaced, key_types) if key_types else [])
+    return replace(result, action=Action.REFRESHED, partitions=in_order(outcome.replaced, key_types) if count else [])

@@ -77,13 +77,14 @@ def _readiness(pipeline: Pipeline, model: Model, asked: Policy) -> tuple[Json | 
     ledger = pipeline.inventory.ledger(model) if receipt and pipeline.inventory.table(model.relation) else None
     if receipt is None or ledger is None or len(receipt.key_types) != len(model.partition_by):
         return None, f"{model.name} has not been built"
-    slices = backfill_slices(model, receipt.key_types, ledger.partitions, asked)
-    if not slices or not all(map(SliceSet(ledger.partitions).overlaps, slices)):
+    partitions = pipeline.inventory.partitions(model)
+    slices = backfill_slices(model, receipt.key_types, partitions, asked)
+    if not slices or not all(map(SliceSet(partitions).overlaps, slices)):
         return None, f"{model.name} does not have the partition yet"
-    found = list(filter(SliceSet(slices).overlaps, ledger.partitions))
+    found = list(filter(SliceSet(slices).overlaps, partitions))
     if any(map(SliceSet(ledger.unsettled).overlaps, slices)) or not _are_current(pipeline, model, found):
         return None, f"the partition of {model.name} is stale"
-    rows = sum(ledger.partitions[each].rows for each in found)
+    rows = sum(partitions[each].rows for each in found)
     event = {"model": model.name, "event": "ready", "partitions": in_order(found, receipt.key_types), "rows": rows}
     return event, f"the partition of {model.name} is ready"
 

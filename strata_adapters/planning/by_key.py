@@ -57,7 +57,8 @@ def suits(model: Model, facts: Facts, judgement: Judgement, found: Differences, 
     is_costly = cost and cost.whole_seconds >= COSTLY_SECONDS and cost.rows_read >= COSTLY_ROWS
     if policy.partial != "always" and not is_costly:
         return False
-    return plan.slices is None or count_touched(plan.slices, found) > max(FEW, len(found.partitions) * _MANY_PARTITIONS)
+    many = max(FEW, (len(found.partitions) + found.unlisted) * _MANY_PARTITIONS)
+    return plan.slices is None or count_touched(plan.slices, found) > many
 
 
 def by_key(plan: Plan, grain: Grain, changes: Mapping[str, ChangeSize], policy: Policy) -> Plan:

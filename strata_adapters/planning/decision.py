@@ -42,6 +42,8 @@ class Differences:
     unsettled: frozenset[Slice] = frozenset()
     edited: frozenset[Slice] = frozenset()
     owed: frozenset[Slice] = frozenset()
+    #: How many more partitions the table has.
+    unlisted: int = 0
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,7 @@ def decide(model: Model, facts: Facts, judgement: Judgement, found: Differences,
     if policy.partial == "never":
         return replace(plan, notes=(*notes, "rebuilt whole, since partial is never"))
     touched = count_touched(due, found)
-    if touched > FEW and touched > len({*found.partitions, *due}) / 2:
+    if touched > FEW and touched > max(len({*found.partitions, *due}), found.unlisted) / 2:
         return replace(plan, notes=(*notes, f"rebuilt whole, since most partitions changed ({touched:,})"))
     return replace(plan, action=Action.REFRESHED, slices=due)
 

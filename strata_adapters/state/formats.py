@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
+from dataclasses import astuple, replace
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -12,7 +12,7 @@ import msgspec
 
 from strata_adapters.errors import StrataError
 from strata_adapters.partitioning import Slice
-from strata_adapters.receipts import FileNote, InputRecord, Ledger, PartitionRecord, Receipt, Segment
+from strata_adapters.receipts import FileNote, InputRecord, Ledger, PartitionRecord, Receipt, Segment, Tally
 from strata_adapters.tables import Column, DataType, Kind
 
 #: Raise it when an older release would misread what is written, and keep reading every earlier one.
@@ -53,9 +53,10 @@ def decode_receipt(data: Document) -> Receipt:
 
 
 def encode_ledger(ledger: Ledger, version: str) -> Document:
+    listed = ([key, each.rows, each.version, each.content] for key, each in ledger.partitions.items())
     return {
         "version": version,
-        "partitions": [[key, each.rows, each.version, each.content] for key, each in ledger.partitions.items()],
+        **({"partitions": list(listed)} if ledger.lists_all else {"unlisted": astuple(ledger.tally)}),
         "inputs": {name: _encode_input(record) for name, record in ledger.inputs.items()},
         "unsettled": list(map(_encode_slice, ledger.unsettled)),
         "owed": list(map(_encode_slice, ledger.owed)),
@@ -66,11 +67,13 @@ def decode_ledger(version: str, data: Document) -> Ledger | None:
     """None if it is that of another version of the table."""
     if data["version"] != version:
         return None
+    listed, unlisted = ([], data["unlisted"]) if "unlisted" in data else (data["partitions"], ())
     return Ledger(
-        {tuple(key): PartitionRecord(*record) for key, *record in data["partitions"]},
+        {tuple(key): PartitionRecord(*record) for key, *record in listed},
         {name: _decode_input(record) for name, record in data["inputs"].items()},
         frozenset(map(_decode_slice, data["unsettled"])),
         frozenset(map(_decode_slice, data.get("owed", ()))),
+        Tally(*map(int, unlisted)),
     )
 
 

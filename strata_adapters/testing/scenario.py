@@ -118,8 +118,8 @@ class Scenario:
         """The key values of each partition that the model has. Those that a run rebuilt are in its report."""
         built = self._built(model)
         inventory = Inventory(self._warehouse, open_state(self._warehouse), self._stood_in(), [built.name], Cache(None))
-        receipt, ledger = inventory.of(built).receipt, inventory.ledger(built)
-        return in_order(ledger.partitions, receipt.key_types) if receipt and ledger and built.partition_by else []
+        receipt = inventory.of(built).receipt
+        return in_order(inventory.partitions(built), receipt.key_types) if receipt and built.partition_by else []
 
     def close(self) -> None:
         self._warehouse.close()

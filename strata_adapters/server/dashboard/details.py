@@ -45,7 +45,8 @@ def read_partitions(checked: ProjectStatus, names: Sequence[str]) -> dict[str, J
         for model in (graph.models[name] for name in keyed):
             own = inventory.of(model)
             if own.table and own.receipt and (ledger := inventory.ledger(model)):
-                found[model.name] = arrange(model.partition_by, ledger.partitions, own.receipt.version)
+                listed = arrange(model.partition_by, ledger.partitions, own.receipt.version)
+                found[model.name] = listed | {"count": ledger.tally.partitions}
     return found
 
 

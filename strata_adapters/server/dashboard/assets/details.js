@@ -84,7 +84,8 @@ function partitionSection({ keys, partitions, partitions_note: note }) {
   const chip = ([label, rows, rebuilt]) =>
     html("span", { class: rebuilt ? "chip rebuilt" : "chip" }, rebuilt && "● ", label, quiet(` ${counted(rows, "row")}`));
   const { count, rebuilt, calendar, list, unlisted } = partitions;
-  const legend = `${number(count)} by ${keys.join(", ")}. ● marks the ${number(rebuilt)} last rebuilt.`;
+  const marks = count && !calendar.length && !list.length ? "They are too many to list." : `● marks the ${number(rebuilt)} last rebuilt.`;
+  const legend = `${number(count)} by ${keys.join(", ")}. ${marks}`;
   return [
     title,
     quiet(legend + (calendar.length ? " A stronger colour is more rows." : ""), "p"),
