@@ -76,6 +76,8 @@ class Receipt:
     #: The hash recipe and the sum of its rows' hashes, and the warehouse's marker when they were last so.
     content: str | None = None
     marker: str | None = None
+    #: The warehouse's seal of the rows that have this content, as text.
+    seal: str | None = None
     #: A digest of each user's function, operator or type that its SQL may use.
     uses: Mapping[str, str] = field(default_factory=dict)
     #: Partitions before this have been frozen, and stay so whatever the clock and the span become.

@@ -134,7 +134,7 @@ def moved_since(
     assert detection.ledger is not None
     unsettled = frozenset[Slice]()
     for name, rows in bound.inputs.items():
-        if name in mirrored:
+        if name in mirrored or rows.holds_still:
             continue
         if rows.version is not None:
             unsettled |= rebuilt if rows.moved() else frozenset()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,15 +11,15 @@ from functools import partial
 from strata_adapters.changes.bound_model import BoundModel
 from strata_adapters.changes.fingerprints import Probe, fingerprint
 from strata_adapters.changes.inputs import WHOLE, FiledTableInput, Input, ModelInput, TableInput
-from strata_adapters.changes.mirror import Mirror
 from strata_adapters.changes.row_changes import WEIGHT, RowChange, difference, hashed
 from strata_adapters.dialect import listed_columns
 from strata_adapters.drivers import retrying
 from strata_adapters.errors import Conflict, WarehouseError
 from strata_adapters.project.graph import Graph
-from strata_adapters.receipts import InputRecord, Segment
+from strata_adapters.receipts import Fingerprint, InputRecord, Segment, digest
 from strata_adapters.state.logs import Link, Logs, way_between
-from strata_adapters.tables import Column
+from strata_adapters.state.scratch import Scratch
+from strata_adapters.tables import Column, Relation
 from strata_adapters.warehouse import TableFiles, Warehouse
 
 
@@ -34,6 +34,10 @@ class Present:
     mirror: str | None = None
     #: Set for a table that keeps its own past.
     files: TableFiles | None = None
+    #: The table of Strata's own from which a refresh by key reads it.
+    own: Relation | None = None
+    #: The fingerprint over the `kept` columns, where it is known.
+    total: Fingerprint | None = None
 
 
 @dataclass(frozen=True)
@@ -46,9 +50,15 @@ class Trail:
 
 
 class Follower:
-    """With no `logs`, it knows only what lists of files tell. Each input is examined once in a run."""
+    """With no `logs`, it knows only what lists of files tell. Each input is examined once in a run.
 
-    def __init__(self, warehouse: Warehouse, graph: Graph, logs: Logs | None) -> None:
+    `is_of_use` says whether a change of so many rows, in a source of so many, is worth logging.
+    """
+
+    def __init__(
+        self, warehouse: Warehouse, graph: Graph, logs: Logs | None, is_of_use: Callable[[int, int], bool]
+    ) -> None:
+        self._is_of_use = is_of_use
         self._warehouse = warehouse
         self._dialect = warehouse.dialect
         self._graph = graph
@@ -57,6 +67,10 @@ class Follower:
         self._locks = {name: threading.Lock() for name in (*graph.sources, *graph.models)}
         #: Why a source has no mirror.
         self.refusals: dict[str, str] = {}
+        #: The sources that changed too much to be compared.
+        self.outrun: set[str] = set()
+        #: The sums of changes that were taken, by their table and the columns that were hashed.
+        self._sums: dict[tuple[str, tuple[Column, ...]], Fingerprint] = {}
 
     def advanced(self, name: str, rows: Input, probe: Probe, old: InputRecord, cursor: str) -> InputRecord | None:
         """A table's fingerprints now, from those at the cursor and the change alone."""
@@ -64,12 +78,15 @@ class Follower:
             return None
         present = self._present(name, rows)
         if not present or not (change := self._since(rows, present, cursor)):
-            return None
+            total = present and not any(probe.keys) and _known_total(present, probe.columns)
+            parts = {probe.slice_of(()): total} if total and total[0] else None
+            return InputRecord(probe.name, probe.columns, {WHOLE: Segment(rows.version, parts)}) if parts else None
         totals = old.totals()
         try:
             found = change.fingerprints(self._warehouse, [key for key in probe.keys if key], probe.columns)
         except WarehouseError:
             return None
+        self._sums[change.table, probe.columns] = sum(n for n, _ in found.values()), sum(h for _, h in found.values())
         for values, (count, hashes) in found.items():
             part = probe.slice_of(values)
             before = totals.get(part, (0, 0))
@@ -107,6 +124,11 @@ class Follower:
                 changes[name] = change
         return Trail(new_cursors, changes, mirrors)
 
+    def own_table(self, name: str, rows: Input) -> Relation | None:
+        """The table of Strata's own in which a refresh by key looks up this input's rows, if it does."""
+        present = self._presents.get(name)
+        return rows.relation if isinstance(rows, ModelInput) else present.own if present else None
+
     def has_moved(self, trail: Trail) -> bool:
         """Whether another run has since moved one of these mirrors on."""
         return not self._are_current({trail.cursors[name] for name in trail.mirrors})
@@ -139,14 +161,29 @@ class Follower:
         if source.relation and self._warehouse.is_under_policy([source.relation, *source.tables_below]):
             self.refusals[name] = "a table under a row or masking policy is never copied"
             return None
-        readers = (model.reads[name] for model in self._graph.models.values() if name in model.reads)
-        read = {column for reads in readers for column in reads.pick(rows.columns)}
-        kept = [column for column in rows.columns if column in read] or list(rows.columns[:1])
+        picks = [model.reads[name].pick(rows.columns) for model in self._graph.models.values() if name in model.reads]
+        read = [column for column in rows.columns if any(column in pick for pick in picks)]
+        # In a reader's own order, the mirror's hashes are those of its fingerprints.
+        kept = next((pick for pick in picks if len(pick) == len(read)), read) or rows.columns[:1]
         logs.prepare()
-        catch_up = partial(Mirror(self._warehouse, logs, name, kept).catch_up, rows.table())
-        mirror = retrying(catch_up, lambda error: isinstance(error, Conflict))
-        table = f"(SELECT {self._padded(rows, kept)} FROM {self._dialect.relation(logs.relation(mirror.table))})"
-        return Present(mirror.start, logs.links(name), kept, table)
+        return retrying(partial(self._mirrored, name, rows, kept, logs), lambda error: isinstance(error, Conflict))
+
+    def _mirrored(self, name: str, rows: Input, kept: Sequence[Column], logs: Logs) -> Present:
+        """A source that holds still is as good to read as its mirror."""
+        from strata_adapters.changes.block_mirror import BlockMirror
+        from strata_adapters.changes.mirror import Mirror, Original
+
+        warehouse, source = self._warehouse, Original(name, rows.table(), kept, self._is_of_use)
+        with Scratch.open(warehouse, logs.relation(f"mirror_{digest([warehouse.schema, name])}")) as scratch:
+            if isinstance(rows, TableInput) and logs.is_atomic and (blocks := warehouse.blocks(rows.relation, kept)):
+                mirror: Mirror = BlockMirror(warehouse, logs, scratch, source, blocks, is_read=not rows.holds_still)
+            else:
+                mirror = Mirror(warehouse, logs, scratch, source)
+            link = mirror.catch_up()
+        self.outrun.update([name] * mirror.was_outrun)
+        own = None if rows.holds_still else logs.relation(link.table)
+        table = f"(SELECT {self._padded(rows, kept)} FROM {self._dialect.relation(own)})" if own else None
+        return Present(link.start, logs.links(name), kept, table, own=own, total=mirror.total(link))
 
     def _since(self, rows: Input, present: Present, cursor: str) -> RowChange | None:
         if present.files:
@@ -183,7 +220,8 @@ class Follower:
 
     def _fits(self, change: RowChange, old: InputRecord, new: InputRecord) -> bool:
         with suppress(WarehouseError):
-            count, hashes = change.fingerprints(self._warehouse, (), new.columns).get((), (0, 0))
+            known = self._sums.get((change.table, tuple(new.columns)))
+            count, hashes = known or change.fingerprints(self._warehouse, (), new.columns).get((), (0, 0))
             return (old.total[0] + count, old.total[1] + hashes) == new.total
         return False
 
@@ -192,7 +230,8 @@ class Follower:
         if present.mirror is None:
             return not rows.moved()
         with suppress(WarehouseError):
-            found = fingerprint(self._warehouse, present.mirror, (), record.columns).get((), (0, 0))
+            found = _known_total(present, record.columns)
+            found = found or fingerprint(self._warehouse, present.mirror, (), record.columns).get((), (0, 0))
             return found == record.total and self._are_current({present.cursor})
         return False
 
@@ -203,6 +242,10 @@ class Follower:
             quote(each.name) if each in kept else f"{cast('NULL', each.type)} AS {quote(each.name)}"
             for each in rows.columns
         )
+
+
+def _known_total(present: Present, columns: Sequence[Column]) -> Fingerprint | None:
+    return present.total if list(columns) == list(present.kept) else None
 
 
 def _of_files(rows: Input) -> Present | None:

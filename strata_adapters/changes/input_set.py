@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Collection, Sequence
-from functools import partial
+from functools import cached_property, partial
 
 from strata_adapters.changes.file_inputs import CallInput, FileInput, ListedInput
 from strata_adapters.changes.fingerprints import Probe
@@ -104,7 +104,11 @@ class InputSet:
         if info := self._inventory.table(source.relation):
             if files := self._warehouse.table_files(source.relation):
                 return FiledTableInput(self._warehouse, source.relation, info, files)
-            return TableInput(self._warehouse, source.relation, info)
+            rows, key = TableInput(self._warehouse, source.relation, info), self._table_key
+            rows.holds_still = (
+                self._warehouse.holds_still(source.relation) and key(source.relation) not in self._written
+            )
+            return rows
         if source.declared and source.declared.table:
             hint = "Check the name, and that this is the warehouse you meant."
             problem = f"source {name}: there is no table {source.relation} in the warehouse"
@@ -116,6 +120,13 @@ class InputSet:
             hint=did_you_mean(source.relation.name, others) or "Declare it, or create the table.",
             position=reader.locate(source.relation.name) if reader else None,
         )
+
+    def _table_key(self, relation: Relation) -> str:
+        return self._warehouse.dialect.table_key(self._warehouse.identify(relation))
+
+    @cached_property
+    def _written(self) -> set[str]:
+        return {self._table_key(model.relation) for model in self._graph.models.values()}
 
     def _files(self, source: Source) -> Input:
         warehouse, folder = self._warehouse, self._graph.folder
@@ -173,8 +184,7 @@ class InputSet:
                 continue
             named = [model.relation for model in self._graph.models.values()]
             named += [each.relation for each in self._graph.sources.values() if each.relation and each.declared]
-            key, identify = self._warehouse.dialect.table_key, self._warehouse.identify
-            if key(identify(relation)) not in {key(identify(each)) for each in named}:
+            if self._table_key(relation) not in map(self._table_key, named):
                 through = "" if relation == source.relation else f" through the view {source.relation}"
                 raise ModelError(
                     f"it reads {relation}{through}, which this project built and no longer declares as a model",

@@ -26,6 +26,8 @@ class Input(ABC):
     """`version` changes whenever the rows may have. An input without one is scanned on every run."""
 
     version: str | None
+    #: Whether nothing can change it during this command.
+    holds_still = False
 
     def __init__(self, warehouse: Warehouse) -> None:
         self._warehouse = warehouse
@@ -99,7 +101,7 @@ class TableInput(Input):
 
     def __init__(self, warehouse: Warehouse, relation: Relation, info: TableInfo) -> None:
         super().__init__(warehouse)
-        self._relation = relation
+        self.relation = relation
         self._info = info
         self.version = None if info.is_view else info.marker
 
@@ -108,14 +110,16 @@ class TableInput(Input):
         return self._info.columns
 
     def table(self, segments: Collection[str] | None = None) -> str:
-        return self._warehouse.dialect.relation(self._relation)
+        return self._warehouse.dialect.relation(self.relation)
 
     def moved(self) -> bool:
-        now = self._warehouse.tables([self._relation]).get(self._relation)
+        if self.holds_still:
+            return False
+        now = self._warehouse.tables([self.relation]).get(self.relation)
         return now is None or now.marker != self.version
 
     def files(self) -> TableFiles | None:
-        return self._warehouse.table_files(self._relation)
+        return self._warehouse.table_files(self.relation)
 
 
 class FiledTableInput(TableInput):

@@ -103,7 +103,7 @@ class Inventory:
     def record(self, model: Model, receipt: Receipt, ledger: Ledger | None) -> None:
         """Take note of a receipt that has been committed."""
         table = TableInfo(receipt.columns, receipt.is_view, receipt.identity, receipt.marker)
-        self._found[model.relation] = TableFacts(receipt, table, receipt.rows, None, None)
+        self._found[model.relation] = TableFacts(receipt, table, receipt.rows, None, None, receipt.seal)
         if ledger is not None:
             self._ledgers[model.name] = ledger
 
@@ -133,14 +133,26 @@ class Inventory:
         own = (model.relation for model in built if not model.handed)
         hashed = {at: columns for at in own if (columns := _columns_to_hash(tables[at], receipts[at]))}
         counts = self._warehouse.count_rows([model.relation for model in built if model.relation not in hashed])
-        measured, found = measure_tables(self._warehouse, hashed), {}
+        # Taken first, so that an edit between the two is not sealed in.
+        seals = {at: str(seal) for at, seal in self._warehouse.seals(list(hashed)).items()} if hashed else {}
+        sealed = {
+            at: (receipts[at].rows, receipts[at].content) for at in seals if self._is_sealed(receipts[at], seals[at])
+        }
+        measured, found = (
+            sealed | measure_tables(self._warehouse, {at: hashed[at] for at in hashed if at not in sealed}),
+            {},
+        )
         for at in relations:
             rows, content = measured.get(at, (counts.get(at), None))
             if (receipt := receipts.get(at)) and content and receipt.intended_content == content:
                 # The rows of a publish that was cut off did land, so its state tables count.
                 receipt = replace(receipt, state_tables=receipt.intended_tables)
-            found[at] = TableFacts(receipt, tables.get(at), rows, content, None)
+            seal = seals.get(at) if receipt and content == receipt.content else None
+            found[at] = TableFacts(receipt, tables.get(at), rows, content, None, seal)
         return found
+
+    def _is_sealed(self, receipt: Receipt, seal: str) -> bool:
+        return receipt.seal == seal and str(receipt.content).startswith(f"{self._warehouse.hash_version} ")
 
 
 def _remembered(warehouse: Warehouse, cache: Cache) -> _Remembered | None:

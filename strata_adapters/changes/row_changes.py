@@ -47,14 +47,16 @@ def hashed(dialect: Dialect, table: str, columns: Sequence[Column]) -> str:
     return f"SELECT {listed_columns(dialect, columns)}, {row_hash(dialect, columns)} AS {HASH} FROM {table} AS strata_i"
 
 
-def difference(dialect: Dialect, new: str, old: str, columns: Sequence[Column]) -> str:
+def difference(dialect: Dialect, new: str, old: str, columns: Sequence[Column], *within: str) -> str:
     """Of two queries that have the columns and HASH: all copies, on both sides, of each row whose number differs.
 
-    Hashes tell apart what SQL finds equal, such as 1.0 and 1.00, or `ann` and `Ann` under a collation.
+    Hashes tell apart what SQL finds equal, such as 1.0 and 1.00, or `ann` and `Ann` under a collation. Rows are
+    counted apart for each value of the further columns `within`.
     """
-    names = f"{listed_columns(dialect, columns)}, {HASH}"
+    keys = ", ".join([HASH, *within])
+    names = f"{listed_columns(dialect, columns)}, {keys}"
     both = " UNION ALL ".join(
         f"SELECT {names}, {weight} AS {WEIGHT} FROM ({side}) AS strata_s" for weight, side in ((1, new), (-1, old))
     )
-    netted = f"SELECT strata_b.*, SUM({WEIGHT}) OVER (PARTITION BY {HASH}) AS strata_net FROM ({both}) AS strata_b"
+    netted = f"SELECT strata_b.*, SUM({WEIGHT}) OVER (PARTITION BY {keys}) AS strata_net FROM ({both}) AS strata_b"
     return f"SELECT {names}, {WEIGHT} FROM ({netted}) AS strata_n WHERE strata_net <> 0"

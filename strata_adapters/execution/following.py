@@ -7,13 +7,15 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 
 from strata_adapters.changes.following import Follower, Trail
 from strata_adapters.changes.inventory import Inventory
 from strata_adapters.changes.row_changes import RowChange
 from strata_adapters.errors import WarehouseError
 from strata_adapters.execution.job import Job
-from strata_adapters.planning.by_key import ChangeSize, by_key, is_pausing, may_follow, not_by_key, suits
+from strata_adapters.execution.narrowing import lookups
+from strata_adapters.planning.by_key import ChangeSize, by_key, is_pausing, is_small, may_follow, not_by_key, suits
 from strata_adapters.planning.judgement import Judgement
 from strata_adapters.planning.policy import Policy
 from strata_adapters.project.graph import Graph, Model
@@ -49,7 +51,9 @@ class Following:
         self._logs = Logs(warehouse, self._relation, exists=inventory.table(self._relation) is not None)
         allowed = policy.partial == "always" or (policy.partial == "auto" and warehouse.keeps_copies_private)
         self.copies = allowed and not state.is_on_tables
-        self.follower = Follower(warehouse, graph, self._logs if self.copies and writes else None)
+        self.follower = Follower(
+            warehouse, graph, self._logs if self.copies and writes else None, partial(is_small, policy)
+        )
 
     def planned(self, job: Job, judgement: Judgement) -> Job:
         """With the changes of its inputs row by row, and by key if that is the better plan."""
@@ -73,6 +77,18 @@ class Following:
         sizes = {name: self._size(name, c, ledger.inputs[name].total[0], cursors) for name, c in trail.changes.items()}
         plan = by_key(job.plan, grain, sizes, policy) if is_suited else job.plan
         return replace(job, plan=plan, detection=replace(job.detection, trail=trail))
+
+    def index(self, job: Job) -> None:
+        """The tables of Strata's own in which the model's refreshes by key look rows up."""
+        followed, model = job.detection.trail.cursors, job.model
+        if not followed or not self.copies:
+            return
+        grain, quote = job.bound.grain, self._warehouse.dialect.quote
+        for name, sought in lookups(grain, followed).items():
+            if table := self.follower.own_table(name, rows := job.bound.inputs[name]):
+                plain = {quote(column.name): column.name for column in rows.columns}
+                self._warehouse.index(table, [[plain[at] for at in values if at in plain] for values in sought])
+        self._warehouse.index(model.relation, [grain.columns])
 
     def has_moved(self, trail: Trail) -> bool:
         return self.follower.has_moved(trail)
@@ -132,4 +148,6 @@ class Following:
     def _size(self, name: str, change: RowChange | None, rows: int, cursors: Collection[str]) -> ChangeSize:
         if change or (not self._writes and name in cursors):
             return ChangeSize(change.rows if change else 0, rows)
+        if name in self.follower.outrun:
+            return ChangeSize(rows + 1, rows)
         return ChangeSize(unknown=self.follower.refusals.get(name) or "no earlier state of it is kept")

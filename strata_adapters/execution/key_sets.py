@@ -54,6 +54,7 @@ class KeyWork:
         self._warehouse = warehouse
         self._dialect = warehouse.dialect
         self._scratch = scratch
+        warehouse.expect_lookups()
 
     def kept(self, select: str) -> tuple[str, int]:
         """A table of the query's rows, and their number."""

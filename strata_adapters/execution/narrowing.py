@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from strata_adapters.analysis.grain import Feed, Grain, Route
@@ -51,6 +51,21 @@ def keys_reached(
     sources = [each for route, change in starts if change for each in walk(route, f"{change.table} AS strata_i")]
     keys = work.key_set(list(dict.fromkeys(sources)), types) if sources else None
     return keys if keys and keys.count else None
+
+
+def lookups(grain: Grain, changing: Collection[str]) -> dict[str, list[Sequence[str]]]:
+    """The values by which `narrowed` and `keys_reached` pick rows of each input, when these inputs change."""
+    found: dict[str, list[Sequence[str]]] = {}
+
+    def walk(route: Route, *, is_up: bool) -> None:
+        found.setdefault(grain.inputs[route.occurrence], []).append(route.values)
+        for feed in route.via:
+            walk(feed.route, is_up=is_up)
+            found[grain.inputs[feed.route.occurrence]] += [[feed.values[at] for at in route.columns]] * is_up
+
+    for route in grain.routes:
+        walk(route, is_up=grain.inputs[route.occurrence] in changing)
+    return found
 
 
 def narrowed(work: KeyWork, grain: Grain, tables: Mapping[str, str], keys: KeySet) -> list[str]:

@@ -52,6 +52,7 @@ class Receipting:
             check_inputs=facts.check_inputs,
             cursors=job.detection.trail.cursors,
             cost=old.cost if old else None,
+            seal=facts.seal,
         )
 
     def confirmed(self, job: Job, old: Receipt, *, has_new_ledger: bool) -> Receipt:
@@ -73,7 +74,7 @@ class Receipting:
 
     def adopted(self, model: Model, facts: TableFacts, old: Receipt) -> Receipt:
         """With the marker of a table that was found unedited, and with what an earlier release did not record."""
-        receipt = replace(old, marker=facts.table.marker) if old.content and facts.table else old
+        receipt = replace(old, marker=facts.table.marker, seal=facts.seal) if old.content and facts.table else old
         if old.project is None:
             receipt = replace(receipt, project=self._project, uses=model.uses, definition=model.definition)
         return receipt

@@ -63,9 +63,16 @@ class Refresher:
     def refresh(self, job: Job, checker: Checker, about: About, *, logs: bool = True) -> ModelResult:
         """A way that turns out not to work is rolled back, and a plainer one is taken."""
         undoable, plan = self._warehouse.transactional_ddl, job.plan
+        if plan.by_key:
+            self._following.index(job)
+        elif job.facts.table and plan.slices is None and not plan.merges:
+            self._warehouse.drop_indexes(job.model.relation)
         try:
             once = partial(self._once, job, checker, about, logs=logs)
-            return retrying(once, lambda error: undoable and isinstance(error, Conflict))
+            result = retrying(once, lambda error: undoable and isinstance(error, Conflict))
+            if not plan.by_key:
+                self._following.index(job)
+            return result
         except NotLogged:
             logs = False
         except NotByKey as cause:

@@ -66,12 +66,15 @@ def by_key(plan: Plan, grain: Grain, changes: Mapping[str, ChangeSize], policy: 
     adds_up = grain.adds_up(*changes)
     causes = [f"in {name}, {why}" for name in changes if not adds_up and (why := grain.why_broadcast(name))]
     causes += [f"the changed rows of {name} are not known: {c.unknown}" for name, c in changes.items() if c.unknown]
-    if policy.partial == "auto":
-        causes += [f"much of {name} changed" for name, c in changes.items() if c.rows > c.of * _LARGE_CHANGE]
+    causes += [f"much of {name} changed" for name, c in changes.items() if not is_small(policy, c.rows, c.of)]
     if causes or not changes:
         return not_by_key(plan, causes[0]) if causes else plan
     notes = tuple(note for note in plan.notes if "whole" not in note)
     return Plan(Action.REFRESHED, plan.reasons, notes, merges=plan.merges, frozen=plan.frozen, otherwise=plan)
+
+
+def is_small(policy: Policy, changed: int, rows: int) -> bool:
+    return policy.partial != "auto" or changed <= rows * _LARGE_CHANGE
 
 
 def not_by_key(plan: Plan, cause: str) -> Plan:

@@ -31,6 +31,8 @@ class TableFacts:
     content: str | None
     #: Why a receipt under the model's name does not count as its own.
     disowned: str | None
+    #: The warehouse's seal of the table, if its rows were found to be the receipt's.
+    seal: str | None = None
 
     @property
     def history(self) -> Receipt | None:

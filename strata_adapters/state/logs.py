@@ -34,9 +34,14 @@ class Link:
     end: str
     table: str
     rows: int
-    #: Of a mirror, the sum of its rows' hashes.
+    #: Of a mirror, a sum over its rows that shows an edit.
     hashes: str = ""
     written_at: int = field(default_factory=lambda: int(time.time()))
+
+    @property
+    def blocks(self) -> str:
+        """The table in which a mirror may keep the sums of its source's blocks."""
+        return self.table.replace("mirror", "blocks")
 
 
 def links_relation(warehouse: Warehouse, project: str) -> Relation:
@@ -113,8 +118,8 @@ class Logs:
     def discard(self, links: Sequence[Link]) -> None:
         """With their tables. Call it inside a transaction, if that `is_atomic`."""
         for link in links:
-            if link.table:
-                self._warehouse.drop_table(self.relation(link.table))
+            for table in {link.table, link.blocks} - {""}:
+                self._warehouse.drop_table(self.relation(table))
         self._forget(links)
 
     def _insert(self, link: Link) -> None:

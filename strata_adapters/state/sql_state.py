@@ -17,6 +17,7 @@ from strata_adapters.receipts import FileNote, Ledger, Receipt
 from strata_adapters.state import formats
 from strata_adapters.state.formats import Document
 from strata_adapters.state.interface import KeepsState, Publication, State
+from strata_adapters.state.seals import resealed
 from strata_adapters.tables import DataType, Kind, Relation, TableInfo
 from strata_adapters.warehouse import Warehouse
 
@@ -100,8 +101,11 @@ class SqlState(State):
         with warehouse.transaction() if needs_transaction else nullcontext():
             if where is None:
                 receipt = replace(receipt, identity=warehouse.replace_table(rows))
+                seal = warehouse.seals([rows.target]).get(rows.target)
+                receipt = replace(receipt, seal=None if seal is None else str(seal))
             else:
-                warehouse.replace_rows(rows, where)
+                write = partial(warehouse.replace_rows, rows, where)
+                receipt = replace(receipt, seal=resealed(warehouse, rows.target, receipt.seal, where, write))
             receipt = self._with_marker(rows.target, receipt) if needs_intent else receipt
             self.write(rows.target, receipt, publication.ledger)
         if needs_transaction and (marked := self._with_marker(rows.target, receipt)).marker:

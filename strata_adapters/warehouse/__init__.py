@@ -16,17 +16,29 @@ from strata_adapters.warehouse.abilities import (
     Embedded,
     FileLists,
     FileSources,
+    Indexes,
     Labelling,
     PrivateCopies,
+    RowStorage,
 )
 from strata_adapters.warehouse.defaults import Reading, Writing
-from strata_adapters.warehouse.values import About, Origin, Row, Settings, Staged, TableFiles
+from strata_adapters.warehouse.values import About, Blocks, Origin, Row, Settings, Staged, TableFiles
 
-__all__ = ["About", "Origin", "Row", "Settings", "Staged", "TableFiles", "Warehouse"]
+__all__ = ["About", "Blocks", "Origin", "Row", "Settings", "Staged", "TableFiles", "Warehouse"]
 
 
 class Warehouse(
-    Reading, Writing, FileSources, FileLists, Embedded, PrivateCopies, ArrowBatches, Labelling, DbtProfiles
+    Reading,
+    Writing,
+    FileSources,
+    FileLists,
+    Embedded,
+    PrivateCopies,
+    RowStorage,
+    Indexes,
+    ArrowBatches,
+    Labelling,
+    DbtProfiles,
 ):
     """What a plugin subclasses, and what `connect` returns."""
 

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
 from strata_adapters.errors import ProjectError
 from strata_adapters.files import FileReader, LocalRows
-from strata_adapters.tables import Relation
+from strata_adapters.tables import Column, Relation
 from strata_adapters.warehouse.required import Required
-from strata_adapters.warehouse.values import About, Settings, TableFiles
+from strata_adapters.warehouse.values import About, Blocks, Settings, TableFiles
 
 _ROWS_PER_INSERT = 500
 
@@ -60,6 +60,10 @@ class Embedded(Required):
         """
         return None
 
+    def holds_still(self, relation: Relation) -> bool:
+        """Whether nobody else can write to this table until `close`, so that it need not be checked after a build."""
+        return False
+
     def upkeep(self) -> Callable[[], None] | None:
         """Work that is due, and needs the warehouse to itself. A run lets its open models finish, and then calls it."""
         return None
@@ -75,6 +79,31 @@ class PrivateCopies(Required):
     def is_under_policy(self, relations: Collection[Relation]) -> bool:
         """Whether a row or masking policy guards any of these tables, which a copy would escape."""
         return False
+
+
+class RowStorage(Required):
+    """Shows where rows are stored, or which transaction wrote them. Changes are then found with less work."""
+
+    def blocks(self, relation: Relation, columns: Sequence[Column]) -> Blocks | None:
+        """The blocks of a source, as far as these columns go. Asked inside a transaction."""
+        return None
+
+    def seals(self, relations: Sequence[Relation], where: str = "1 = 1") -> dict[Relation, int]:
+        """For tables that Strata wrote: a sum over the rows that any later write changes, and that is quick to take."""
+        return {}
+
+
+class Indexes(Required):
+    """Finds a few keys faster with an index. None of this may fail a run, and it is never asked of a source."""
+
+    def index(self, relation: Relation, lookups: Collection[Sequence[str]]) -> None:
+        """Rows of this table will be looked up by each of these lists of columns."""
+
+    def drop_indexes(self, relation: Relation) -> None:
+        """Those that `index` made, before all rows are replaced."""
+
+    def expect_lookups(self) -> None:
+        """The rest of this transaction looks rows up by tables of keys."""
 
 
 class ArrowBatches(Required):

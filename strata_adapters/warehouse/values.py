@@ -71,6 +71,21 @@ class Staged:
     about: About | None = None
 
 
+class Blocks(ABC):
+    """A table's rows in small groups, by where they are stored. It holds for the transaction that asked for it."""
+
+    #: Whether a block's sum is that of its rows' hashes.
+    sums_hashes: bool = False
+
+    @abstractmethod
+    def sums(self, row_hash: str) -> str:
+        """A query of `strata_block`, `strata_rows` and a `strata_sum` that changes whenever the block's rows do."""
+
+    @abstractmethod
+    def rows(self, listed: str, among: str) -> str:
+        """A query of the `listed` columns and `strata_block`, over the blocks that the table `among` lists once."""
+
+
 class TableFiles(ABC):
     """One version of a table that is kept as a list of files."""
 

@@ -102,7 +102,7 @@ def test_a_source_can_forbid_its_mirror(duck):
 def test_a_mirror_has_only_the_columns_that_are_read(duck):
     start(duck)
     columns = [name for name, *_ in duck.sql(f"describe _strata.{copies(duck)[0]}")]
-    assert columns == ["buyer", "v", "note", "strata_hash"]
+    assert columns == ["buyer", "note", "v", "strata_block"]
 
 
 @pytest.mark.parametrize("damage", ["drop table _strata.{}", "delete from _strata.{} where buyer = 9"])

@@ -40,6 +40,7 @@ class Catalog:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._home = ""
+        self._last_seen: dict[_Place, _Entry] = {}
         # Looking for collations costs a statement for each query, so it waits for a sign of one.
         self._collations_seen = False
 
@@ -70,6 +71,11 @@ class Catalog:
             for relation, entry in found.items()
         }
 
+    def is_stored_here(self, relation: Relation) -> bool:
+        """Whether it was last seen as a table of this very database, rather than a view or an attached one's."""
+        entries, place = self._last_seen or self._entries(), self._places(relation)[0]
+        return place[0] == self._home and place in entries and not entries[place].is_view
+
     def _places(self, relation: Relation) -> list[_Place]:
         """Where the name may point, best first: the first of two parts is a schema, or else a catalog."""
         name, schema = relation.name.lower(), (relation.schema or "main").lower()
@@ -89,7 +95,7 @@ class Catalog:
                 entries[place] = _Entry(Relation(name, schema, catalog), kind == "view", identity, mentions_collation)
                 if mentions_collation:
                     self._collations_seen = True
-        self._home = home
+        self._home, self._last_seen = home, entries
         return entries
 
     def _view_columns(self, views: Sequence[Relation]) -> dict[Relation, tuple[Column, ...]]:

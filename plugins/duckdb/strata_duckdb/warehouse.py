@@ -16,8 +16,9 @@ from strata_adapters.lease import Locks
 from strata_adapters.partitioning import PartitionKey
 from strata_adapters.tables import Column, Relation, TableInfo
 from strata_adapters.user_objects import UserObject
-from strata_adapters.warehouse import Row, Settings, Staged, Warehouse
+from strata_adapters.warehouse import Blocks, Row, Settings, Staged, Warehouse
 from strata_duckdb.attachments import Attachments, refusal
+from strata_duckdb.blocks import RowIdBlocks
 from strata_duckdb.catalog import STAMP_PREFIX, Catalog
 from strata_duckdb.confinement import ConfinedSession
 from strata_duckdb.dbt_profile import settings_for
@@ -95,6 +96,16 @@ class DuckDBWarehouse(Warehouse):
 
     def revision(self) -> str | None:
         return self._session.revision()
+
+    def holds_still(self, relation: Relation) -> bool:
+        """DuckDB's lock on the file keeps other processes out."""
+        return self.settings.alone and self._catalog.is_stored_here(relation)
+
+    def blocks(self, relation: Relation, columns: Sequence[Column]) -> Blocks | None:
+        if not self._catalog.is_stored_here(relation):
+            return None
+        names = [name.lower() for name, *_ in self.execute(f"DESCRIBE {self.dialect.relation(relation)}")]
+        return None if "rowid" in names else RowIdBlocks(relation)
 
     def upkeep(self) -> Callable[[], None] | None:
         return self._free_blocks if self.settings.alone and self._tables_written >= _TABLES_KEPT else None

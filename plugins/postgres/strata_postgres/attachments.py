@@ -8,8 +8,10 @@ from strata_adapters.tables import Relation
 from strata_adapters.warehouse import Warehouse
 from strata_postgres.access import GRANTEE, regclass
 from strata_postgres.dialect import DIALECT
+from strata_postgres.indexes import PREFIX
 
-# `attached` is all that dropping the table would silently drop. What uses only removed columns goes with them.
+# `attached` is all that dropping the table would silently drop, but for Strata's own indexes. What uses only
+# removed columns goes with them.
 _COMMON = """
 WITH columns AS (
   SELECT *, attname = ANY ({kept}) AS stays FROM pg_attribute
@@ -20,6 +22,7 @@ WITH columns AS (
   WHERE refclassid = 'pg_class'::regclass AND refobjid = {table} AND (classid, objid) IN (
     SELECT classid, objid FROM pg_depend WHERE refclassid = 'pg_class'::regclass AND refobjid = {table}
     AND (deptype = 'a' OR deptype = 'i' AND classid = 'pg_class'::regclass AND refobjsubid > 0))
+    AND (classid, objid) NOT IN (SELECT tableoid, oid FROM pg_class WHERE starts_with(relname, '{own_index}'))
   GROUP BY 1, 2
 ), constraints AS (
   SELECT c.* FROM pg_constraint c JOIN attached ON (classid, objid) = (c.tableoid, c.oid)
@@ -127,7 +130,7 @@ class Attachments:
     def __init__(self, warehouse: Warehouse, table: Relation, kept: Collection[str]) -> None:
         self._warehouse = warehouse
         names = f"ARRAY[{', '.join(map(DIALECT.literal, kept))}]::name[]"
-        self._names = {"table": regclass(table), "kept": names, "grantee": GRANTEE}
+        self._names = {"table": regclass(table), "kept": names, "grantee": GRANTEE, "own_index": PREFIX}
         self.versions_sql = _VERSIONS.format(**self._names)
 
     def on_kept_and_removed_columns(self) -> list[str]:

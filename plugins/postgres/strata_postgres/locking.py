@@ -31,7 +31,7 @@ def savepoint(warehouse: Warehouse) -> Iterator[None]:
     warehouse.execute("RELEASE SAVEPOINT strata")
 
 
-def when_free(warehouse: Warehouse, table: Relation, change: Callable[[], object]) -> None:
+def when_free(warehouse: Warehouse, table: Relation, change: Callable[[], object], *, waits: bool = True) -> None:
     """Every later reader waits behind a request for an exclusive lock, so each request is soon withdrawn.
 
     https://www.postgresql.org/docs/current/explicit-locking.html
@@ -45,7 +45,7 @@ def when_free(warehouse: Warehouse, table: Relation, change: Callable[[], object
                 warehouse.execute("SET LOCAL lock_timeout TO DEFAULT")
             return
         except TableInUse:
-            if time.monotonic() >= deadline:
+            if not waits or time.monotonic() >= deadline:
                 raise TableInUse(
                     f"{table} has to be altered, and other transactions kept using it for {PATIENCE_SECONDS:.0f} s",
                     hint="It is unchanged. Run again when they have ended; pg_stat_activity lists them.",

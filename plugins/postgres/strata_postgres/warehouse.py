@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 import tempfile
+import threading
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
@@ -19,10 +20,12 @@ from strata_adapters.lease import Locks
 from strata_adapters.partitioning import PartitionKey
 from strata_adapters.tables import Column, DataType, Kind, Relation, TableInfo
 from strata_adapters.user_objects import UserObject
-from strata_adapters.warehouse import Row, Settings, Staged, Warehouse
-from strata_postgres.access import allow_deletes, is_under_policy, make_private, regclass
+from strata_adapters.warehouse import Blocks, Row, Settings, Staged, Warehouse
+from strata_postgres import indexes, storage
+from strata_postgres.access import allow_deletes, is_under_policy, make_private, regclass, run_all
 from strata_postgres.children import add_children
 from strata_postgres.dialect import DIALECT
+from strata_postgres.locking import savepoint, when_free
 from strata_postgres.locks import AdvisoryLocks
 from strata_postgres.replacement import Replacement, create_target
 from strata_postgres.session import local_settings, open_connection, split_url, translated
@@ -65,6 +68,12 @@ WHERE inhparent = {0} AND NOT relispartition
 _BEGINS = re.compile(r"\s*(BEGIN|START\s+TRANSACTION)\b", re.IGNORECASE)
 _CREATES_IF_MISSING = re.compile(r"CREATE (SCHEMA|TABLE) IF NOT EXISTS ")
 _COPY_BYTES = 1 << 20
+# The planner takes a scan for cheaper than a few thousand lookups, and compiles statements that end in milliseconds.
+# A subquery that outgrows work_mem is no longer hashed, but scanned again for each row.
+_FOR_LOOKUPS = """
+SET LOCAL random_page_cost = 1; SET LOCAL jit = off;
+SELECT set_config('work_mem', greatest(setting::int, 65536)::text, true) FROM pg_settings WHERE name = 'work_mem'
+"""
 
 
 class PostgresWarehouse(Warehouse):
@@ -74,8 +83,7 @@ class PostgresWarehouse(Warehouse):
     dialect = DIALECT
     views_sql = _VIEWS
     keeps_copies_private = True
-    # A subquery that outgrows work_mem is no longer hashed, but scanned again for each row.
-    most_keys = 50_000
+    most_keys = 500_000
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -86,6 +94,7 @@ class PostgresWarehouse(Warehouse):
         self._stages: set[Relation] = set()
         self._type_names: dict[tuple[int, int], str] = {}
         self._database = ""
+        self._indexing: dict[Relation, threading.Lock] = {}
 
     @classmethod
     def from_dbt_profile(cls, output: Mapping[str, Any]) -> Settings:
@@ -153,6 +162,24 @@ class PostgresWarehouse(Warehouse):
 
     def is_under_policy(self, relations: Collection[Relation]) -> bool:
         return is_under_policy(self, relations)
+
+    def blocks(self, relation: Relation, columns: Sequence[Column]) -> Blocks | None:
+        self.expect_lookups()
+        return storage.blocks(self, relation, columns)
+
+    def seals(self, relations: Sequence[Relation], where: str = "1 = 1") -> dict[Relation, int]:
+        with self._atomic():
+            self.execute("SET LOCAL jit = off")
+            return storage.seals(self, relations, where)
+
+    def index(self, relation: Relation, lookups: Collection[Sequence[str]]) -> None:
+        self._change_indexes(relation, partial(indexes.creations, self, relation, lookups))
+
+    def drop_indexes(self, relation: Relation) -> None:
+        self._change_indexes(relation, partial(indexes.removals, self, relation))
+
+    def expect_lookups(self) -> None:
+        self.execute(_FOR_LOOKUPS)
 
     def user_objects(self) -> Sequence[UserObject]:
         return user_objects(self)
@@ -233,6 +260,13 @@ class PostgresWarehouse(Warehouse):
             self.execute("SET LOCAL row_security = off")
             super().replace_rows(staged, where)
             self.execute("SET LOCAL row_security TO DEFAULT")
+
+    def _change_indexes(self, relation: Relation, statements: Callable[[], list[str]]) -> None:
+        """They only save time, so a table that is in use, or is another role's, stays as it is."""
+        turn = self._indexing.setdefault(relation, threading.Lock())
+        with turn, suppress(WarehouseError), self._atomic(), savepoint(self):
+            if due := statements():
+                when_free(self, relation, partial(run_all, self, due), waits=False)
 
     def _freeze_rows(self, table: str) -> None:
         """Make a new table's rows visible to every snapshot, which only COPY can do.
