@@ -61,7 +61,10 @@ class Following:
         if ledger is None or not may_follow(model, policy) or not (self.copies or self._state.is_on_tables):
             return job
         cursors, stored = facts.receipt.cursors if facts.receipt else {}, self._inventory.ledger(model)
-        is_suited = suits(model, facts, judgement, job.detection.differences, job.plan, policy)
+        found = job.detection.differences
+        is_suited = suits(
+            model, facts, judgement, found, job.plan, policy, is_handy=all(map(self._follows, found.changes))
+        )
         starts = policy.partial == "always" and self._writes
         if not (is_suited or cursors or starts):
             return job
@@ -71,7 +74,7 @@ class Following:
             self._state.prepare()
         grain, before = job.bound.grain, stored.inputs if stored and facts.table else {}
         useful = {name for name in ledger.inputs if grain.adds_up(name) or not grain.why_broadcast(name)}
-        wanted = useful if starts else useful.intersection(job.detection.differences.changes if is_suited else ())
+        wanted = useful if starts else useful.intersection(found.changes if is_suited else ())
         cursors = {name: cursor for name, cursor in cursors.items() if name in useful}
         trail = self.follower.trail(job.bound, (before, ledger.inputs), cursors if self._writes else {}, wanted)
         sizes = {name: self._size(name, c, ledger.inputs[name].total[0], cursors) for name, c in trail.changes.items()}
@@ -84,7 +87,8 @@ class Following:
         if not followed or not self.copies:
             return
         grain, quote = job.bound.grain, self._warehouse.dialect.quote
-        for name, sought in lookups(grain, followed).items():
+        only_adds = len(grain.inputs) == 1 and grain.adds_up(*followed)
+        for name, sought in () if only_adds else lookups(grain, followed).items():
             if table := self.follower.own_table(name, rows := job.bound.inputs[name]):
                 plain = {quote(column.name): column.name for column in rows.columns}
                 self._warehouse.index(table, [[plain[at] for at in values if at in plain] for values in sought])
@@ -118,6 +122,10 @@ class Following:
                 together = self._warehouse.transaction() if self._logs.is_atomic else nullcontext()
                 with suppress(WarehouseError), together:  # the next run tries again
                     self._logs.discard(unneeded)
+
+    def _follows(self, name: str) -> bool:
+        receipt = self._inventory.of(self._graph.models[name]).receipt if name in self._graph.models else None
+        return bool(receipt and receipt.cursors)
 
     def _needed(self, name: str, links: Sequence[Link]) -> set[Link]:
         if not self.copies or not name:

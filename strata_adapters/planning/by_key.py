@@ -44,8 +44,13 @@ def is_pausing(facts: Facts, policy: Policy) -> bool:
     return policy.partial == "auto" and cost is not None and cost.misses % (_TRIES + _PAUSE) >= _TRIES
 
 
-def suits(model: Model, facts: Facts, judgement: Judgement, found: Differences, plan: Plan, policy: Policy) -> bool:
-    """Whether changed rows are all that is due, and the plan does enough work on them for keys to be worth a try."""
+def suits(
+    model: Model, facts: Facts, judgement: Judgement, found: Differences, plan: Plan, policy: Policy, *, is_handy: bool
+) -> bool:
+    """Whether changed rows are all that is due, and the plan does enough work on them for keys to be worth a try.
+
+    A change `is_handy` if it comes from models that go by key. It then needs no mirror, and spares their fingerprints.
+    """
     receipt = facts.receipt
     if receipt is None or judgement.need > Need.RECHECK or plan.action in (Action.SKIPPED, Action.VERIFIED):
         return False
@@ -54,7 +59,7 @@ def suits(model: Model, facts: Facts, judgement: Judgement, found: Differences, 
     if policy.backfill or unfinished or clock or receipt.volatile or any(c.retyped for c in found.changes.values()):
         return False
     cost = receipt.cost
-    is_costly = cost and cost.whole_seconds >= COSTLY_SECONDS and cost.rows_read >= COSTLY_ROWS
+    is_costly = cost and (is_handy or cost.whole_seconds >= COSTLY_SECONDS) and cost.rows_read >= COSTLY_ROWS
     if policy.partial != "always" and not is_costly:
         return False
     many = max(FEW, (len(found.partitions) + found.unlisted) * _MANY_PARTITIONS)
@@ -96,7 +101,7 @@ def is_worth_comparing(rows: int, policy: Policy) -> bool:
 
 
 def cost_after(before: Cost | None, plan: Plan, rows_read: int, seconds: float) -> Cost | None:
-    has_missed = before and (seconds > before.whole_seconds if plan.by_key else plan.misses_keys)
+    has_missed = before and (seconds > max(before.whole_seconds, COSTLY_SECONDS) if plan.by_key else plan.misses_keys)
     misses = before.misses + 1 if before and has_missed else 0
     if plan.by_key or plan.slices is not None:
         return before and replace(before, misses=misses)

@@ -161,6 +161,16 @@ def test_by_default_a_costly_model_goes_by_key_once_its_source_has_changed(duck,
     duck.assert_equals("m", PER_BUYER), duck.assert_equals("below", BELOW)
 
 
+def test_a_quick_model_follows_one_that_goes_by_key(duck, monkeypatch):
+    monkeypatch.setattr(by_key, "COSTLY_ROWS", 0), monkeypatch.setattr(by_key, "COSTLY_SECONDS", 60)
+    start(duck, partial="auto")
+    changed(duck, "update orders set v = 10 where id = 1", select=["m"], partial="always")
+    assert duck.run("below")["below"].action == "built"
+    changed(duck, "update orders set v = 11 where id = 1", select=["m"], partial="always")
+    assert duck.run("below")["below"].action == "refreshed"
+    duck.assert_equals("below", BELOW)
+
+
 def test_copies_that_do_not_pay_are_given_up_for_a_while(duck, monkeypatch):
     monkeypatch.setattr(by_key, "COSTLY_ROWS", 0), monkeypatch.setattr(by_key, "COSTLY_SECONDS", 0)
     start(duck, partial="auto")
