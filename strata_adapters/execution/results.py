@@ -33,6 +33,9 @@ class KeysReplaced:
     columns: tuple[str, ...]
     count: int | None
 
+    def to_json(self) -> Json:
+        return {"columns": list(self.columns), "count": self.count}
+
 
 @dataclass(frozen=True)
 class ModelResult(Timing):
@@ -63,8 +66,7 @@ class ModelResult(Timing):
 
     def to_json(self) -> Json:
         more = {"seconds": round(self.seconds, 3), "checks": [dict(vars(check)) for check in self.checks]}
-        keys = self.keys and {"columns": list(self.keys.columns), "count": self.keys.count}
-        return _plain(self) | _words(self.reasons, self.notes) | more | {"keys": keys}
+        return _plain(self) | _words(self.reasons, self.notes) | more | {"keys": self.keys and self.keys.to_json()}
 
 
 @dataclass(frozen=True)

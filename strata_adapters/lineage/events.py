@@ -7,17 +7,17 @@ from datetime import datetime
 from importlib.metadata import version
 
 from openlineage.client import event_v2 as spec
-from openlineage.client.facet_v2 import column_lineage_dataset, error_message_run, parent_run, schema_dataset
+from openlineage.client.facet_v2 import column_lineage_dataset, error_message_run, parent_run, schema_dataset, tags_run
 from openlineage.client.generated.output_statistics_output_dataset import OutputStatisticsOutputDatasetFacet
 from openlineage.client.serde import Serde
 
 from strata_adapters.errors import without_rows
 from strata_adapters.execution.pipeline import Pipeline
-from strata_adapters.execution.results import Json, ModelResult
+from strata_adapters.execution.results import Json, KeysReplaced, ModelResult
 from strata_adapters.lineage.delivery import warn
 from strata_adapters.planning.reasons import Action
 from strata_adapters.project.graph import Model
-from strata_adapters.redaction import redact_document
+from strata_adapters.redaction import redact, redact_document
 from strata_adapters.tracing import ANY, fitted
 
 # Given to each object, since `set_producer` would also rename an orchestrator's own events.
@@ -26,9 +26,13 @@ _PRODUCER = f"urn:strata-adapters:{version('strata-adapters')}"
 RunName = tuple[str, str, str]
 
 
-def run_event(kind: str, at: datetime, run: RunName, parent: RunName | None, datasets: Json, error: str | None) -> Json:
+def run_event(
+    kind: str, at: datetime, run: RunName, parent: RunName | None, datasets: Json, result: ModelResult | None
+) -> Json:
     facets: Json = {}
-    if error:
+    if result and result.keys:
+        facets["tags"] = _key_tags(result.keys)
+    if error := result and result.error:
         facets["errorMessage"] = error_message_run.ErrorMessageRunFacet(without_rows(error), "SQL", producer=_PRODUCER)
     if parent:
         above = parent_run.Run(parent[2], facets=None), parent_run.Job(*parent[:2], facets=None)
@@ -65,6 +69,13 @@ def output_facets(pipeline: Pipeline, model: Model, result: ModelResult, inputs:
     whole = result.action is Action.BUILT and result.rows is not None
     written = {"outputStatistics": OutputStatisticsOutputDatasetFacet(result.rows, producer=_PRODUCER)} if whole else {}
     return {"facets": facets, "outputFacets": written}
+
+
+def _key_tags(keys: KeysReplaced) -> tags_run.TagsRunFacet:
+    tags = {"grain": redact(", ".join(keys.columns)), "keys_replaced": str(keys.count)}
+    return tags_run.TagsRunFacet(
+        [tags_run.TagsRunFacetFields(*each, "STRATA") for each in tags.items()], producer=_PRODUCER
+    )
 
 
 def _input_fields(

@@ -104,7 +104,7 @@ class _Announcer:
             self._running[name] = run
             if result:
                 self._failed |= not result.ok
-                self._end(self._running.pop(name), "COMPLETE" if result.ok else "FAIL", named, result.error)
+                self._end(self._running.pop(name), "COMPLETE" if result.ok else "FAIL", named, result)
 
     def close(self) -> None:
         self._closed.set()
@@ -127,15 +127,15 @@ class _Announcer:
                 each.announced = True
                 self._send(each, "START", each.began, each.datasets)
 
-    def _end(self, run: _Run, outcome: str, datasets: Json, error: str | None = None) -> None:
+    def _end(self, run: _Run, outcome: str, datasets: Json, result: ModelResult | None = None) -> None:
         self._start(run)
-        self._send(run, outcome, _now(), datasets, error)
+        self._send(run, outcome, _now(), datasets, result)
 
-    def _send(self, run: _Run, kind: str, at: datetime, datasets: Json, error: str | None = None) -> None:
+    def _send(self, run: _Run, kind: str, at: datetime, datasets: Json, result: ModelResult | None = None) -> None:
         from strata_adapters.lineage.events import run_event
 
         own, parent = ((self._namespace, each.job, each.id) for each in (run, self._parent))
-        self._sender.send(run_event(kind, at, own, None if run is self._parent else parent, datasets, error))
+        self._sender.send(run_event(kind, at, own, None if run is self._parent else parent, datasets, result))
 
 
 def _dataset(pipeline: Pipeline, datasets: Datasets, name: str) -> dict[str, str]:

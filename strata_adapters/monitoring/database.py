@@ -10,7 +10,7 @@ from pathlib import Path
 from strata_adapters.errors import StrataError
 
 #: Raise it with each change to the tables, and add the step from the version before to `_STEPS`.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _BUSY_SECONDS = 30
 # `site` names a warehouse. Instants are seconds since 1970: `at` by the command's clock, `recorded` by the machine's.
 _STEPS = (
@@ -32,6 +32,7 @@ _STEPS = (
     CREATE TABLE alerted (site, alert, model, state, PRIMARY KEY (site, alert, model)) WITHOUT ROWID;
     CREATE TABLE outbox (id INTEGER PRIMARY KEY AUTOINCREMENT, site, alert, recorded, body, claimed_until);
     """,
+    "ALTER TABLE runs ADD COLUMN keys DEFAULT 'null';",
 )
 
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from strata_adapters.execution.results import Json, instant_text
+from strata_adapters.execution.results import Json, KeysReplaced, instant_text
 
 RecordT = TypeVar("RecordT")
 
@@ -28,6 +28,8 @@ class RunRecord:
     partition_keys: list[list[Any]] | None
     reasons: list[dict[str, str]]
     error: str | None
+    #: Set for a refresh by key.
+    keys: KeysReplaced | None
 
 
 @dataclass(frozen=True)
@@ -115,11 +117,17 @@ def _records(rows: Iterable[Row], kind: type[RecordT]) -> tuple[RecordT, ...]:
     """Lax conversion makes instants of SQLite's seconds, and booleans of its integers."""
     records = []
     for row in map(dict, rows):
-        row |= {name: json.loads(row[name]) for name in ("partition_keys", "reasons", "counts") if name in row}
+        row |= {name: json.loads(row[name]) for name in ("partition_keys", "reasons", "counts", "keys") if name in row}
         row["seconds"] = round(row.get("seconds", 0), 3)
         records.append(msgspec.convert(row, kind, strict=False))
     return tuple(records)
 
 
 def _plain(record: object) -> Json:
-    return {name: instant_text(value) if isinstance(value, datetime) else value for name, value in vars(record).items()}
+    return {name: _plain_value(value) for name, value in vars(record).items()}
+
+
+def _plain_value(value: object) -> object:
+    if isinstance(value, KeysReplaced):
+        return value.to_json()
+    return instant_text(value) if isinstance(value, datetime) else value

@@ -17,12 +17,13 @@ _GAUGES = {
     "refreshed_timestamp_seconds": "When the model was last built or refreshed.",
     "duration_seconds": "How long the last build or refresh took.",
     "partitions_rebuilt": "How many partitions the last build or refresh wrote or removed.",
+    "keys_replaced": "How many keys the last refresh replaced, if it went by key.",
     "rows": "The table's rows after the last build or refresh.",
 }
 _VALUES = """
 SELECT model, state, age + max(0, CAST(:now - latest.at AS INTEGER)) AS age_seconds, threshold AS threshold_seconds,
   latest.at AS checked_timestamp_seconds, built.at AS refreshed_timestamp_seconds, seconds AS duration_seconds,
-  partitions AS partitions_rebuilt, "rows"
+  partitions AS partitions_rebuilt, json_extract(keys, '$.count') AS keys_replaced, "rows"
 FROM latest LEFT JOIN (
   SELECT * FROM runs WHERE id IN (
     SELECT max(id) FROM runs WHERE site = :site AND action IN ('built', 'refreshed') GROUP BY model

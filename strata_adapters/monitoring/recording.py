@@ -64,13 +64,14 @@ class Recorder:
         worked = [e for e in command.entries if isinstance(e, ModelResult) and e.action is not Action.SKIPPED]
         for result in worked:
             keys = result.partitions and redact_document(result.partitions[:_KEYS_KEPT])
-            reasons = result.to_json()["reasons"]
+            told = result.to_json()
             values = (
                 *(self._warehouse_id, result.name, command.at.timestamp(), self._recorded, result.action.value),
                 *(result.seconds, result.rows, result.partitions_rebuilt, json.dumps(keys)),
-                *(json.dumps(reasons), result.error and _storable(without_rows(result.error))),
+                *(json.dumps(told["reasons"]), result.error and _storable(without_rows(result.error))),
+                json.dumps(redact_document(told["keys"])),
             )
-            self._db.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values)
+            self._db.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values)
         self._trim("runs", "model", [result.name for result in worked])
 
     def _record_states(self, command: Command) -> list[Observation]:

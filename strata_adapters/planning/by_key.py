@@ -74,7 +74,7 @@ def by_key(plan: Plan, grain: Grain, changes: Mapping[str, ChangeSize], policy: 
     causes += [f"much of {name} changed" for name, c in changes.items() if not is_small(policy, c.rows, c.of)]
     if causes or not changes:
         return not_by_key(plan, causes[0]) if causes else plan
-    notes = tuple(note for note in plan.notes if "whole" not in note)
+    notes = tuple(note for note in plan.notes if note not in plan.why_whole)
     return Plan(Action.REFRESHED, plan.reasons, notes, merges=plan.merges, frozen=plan.frozen, otherwise=plan)
 
 

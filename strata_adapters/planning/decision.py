@@ -71,10 +71,15 @@ class Plan:
     otherwise: Plan | None = None
     #: Whether keys were worth a try, and are not used.
     misses_keys: bool = False
+    #: Those of the notes that say why the whole model is built.
+    why_whole: tuple[str, ...] = ()
 
     @property
     def by_key(self) -> bool:
         return self.otherwise is not None
+
+    def whole_because(self, *notes: str) -> Plan:
+        return replace(self, notes=(*self.notes, *notes), why_whole=notes)
 
 
 def decide(model: Model, facts: Facts, judgement: Judgement, found: Differences, policy: Policy) -> Plan:
@@ -95,20 +100,25 @@ def decide(model: Model, facts: Facts, judgement: Judgement, found: Differences,
     if merges:
         return replace(plan, action=Action.REFRESHED)
     if is_everything(due):
+        if model.partition_by and judgement.need < Need.EVALUATE:
+            broadcast = ((name, change.why_broadcast) for name, change in found.changes.items())
+            plan = plan.whole_because(
+                *(f"a change in {n} rebuilds the whole model: {why}" for n, why in broadcast if why)
+            )
         called_for = not model.partition_by or any(
             each.code in _CALL_FOR_A_BUILD and each != CHECKS_CHANGED for each in reasons
         )
         if policy.strict and not called_for:
-            causes = [note for note in notes if "whole model" in note] or [each.detail for each in reasons]
+            causes = plan.why_whole or [each.detail for each in reasons]
             return replace(plan, action=Action.FAILED, refusal=strict_refusal(model, "; ".join(causes)))
         return plan
     if policy.strict or model.declared.batch_size or policy.partial == "always":
         return replace(plan, action=Action.REFRESHED, slices=due)
     if policy.partial == "never":
-        return replace(plan, notes=(*notes, "rebuilt whole, since partial is never"))
+        return plan.whole_because("rebuilt whole, since partial is never")
     touched = count_touched(due, found)
     if touched > FEW and touched > max(len({*found.partitions, *due}), found.unlisted) / 2:
-        return replace(plan, notes=(*notes, f"rebuilt whole, since most partitions changed ({touched:,})"))
+        return plan.whole_because(f"rebuilt whole, since most partitions changed ({touched:,})")
     return replace(plan, action=Action.REFRESHED, slices=due)
 
 
@@ -161,9 +171,6 @@ def _due(
         reasons += [Reason(code, detail)] if live else []
     if untouched:
         notes.append(f"{counted(len(untouched), 'frozen partition')} changed upstream, and stayed as before")
-    if model.partition_by and not facts.traits.accumulates and judgement.need < Need.EVALUATE:
-        broadcast = {name: change.why_broadcast for name, change in found.changes.items() if change.why_broadcast}
-        notes += [f"a change in {name} rebuilds the whole model: {why}" for name, why in broadcast.items()]
     if due and facts.receipt and facts.receipt.volatile:
         due |= whole
     return tuple(reasons), frozenset(due), tuple(notes)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from strata_adapters.execution.results import instant_text
 from strata_adapters.report.catalog_text import table_or
-from strata_adapters.report.text import Line
+from strata_adapters.report.text import Line, keys_text
 
 if TYPE_CHECKING:
     from strata_adapters.monitoring.history import History, ModelHistory, RunRecord
@@ -36,8 +36,11 @@ def _overview_lines(history: History) -> Iterator[Line]:
 def _model_lines(model: ModelHistory) -> Iterator[Line]:
     share = f", within its threshold {_share(model)} of the time" if model.within_threshold is not None else ""
     yield [(model.name, "bold"), (f"  {model.state} at {instant_text(model.checked_at)}{share}", "")]
-    rows = [(instant_text(r.at), r.action, f"{r.seconds:.2f}", r.rows, r.partitions, _why(r)) for r in model.runs]
-    header = ("at", "action", "seconds", "rows", "partitions", "reasons")
+    rows = [
+        (instant_text(r.at), r.action, f"{r.seconds:.2f}", r.rows, r.partitions, r.keys and keys_text(r.keys), _why(r))
+        for r in model.runs
+    ]
+    header = ("at", "action", "seconds", "rows", "partitions", "by key", "reasons")
     yield from table_or(header, rows, "No run has worked on it.", right=header[2:5])
 
 

@@ -27,7 +27,7 @@ _STYLES = {
         ("built", "refreshed", "fresh", "equal", "aligned", "ranged", "keyed", "filter", "by key"), "green"
     ),
     **dict.fromkeys(("verified", "pending", "stale_ok"), "cyan"),
-    **dict.fromkeys(("stale", "late", "blocked", "missing", "unchecked", "broadcast"), "yellow"),
+    **dict.fromkeys(("stale", "late", "blocked", "missing", "unchecked", "broadcast", "no path"), "yellow"),
     **dict.fromkeys(("failed", "different"), "bold red"),
 }
 _WORD_WIDTH = 11
@@ -35,7 +35,7 @@ _PARTITIONS_SHOWN = 4
 
 
 def result_lines(result: ModelResult, name_width: int = 0) -> Iterator[Line]:
-    facts = [_keys(result.keys)] if result.keys else []
+    facts = [keys_text(result.keys)] if result.keys else []
     if result.partitions is not None:
         facts = [*facts, partition_list(result.partitions)] if result.partitions else facts or ["merged"]
     if result.action in ("built", "refreshed") and result.rows is not None:
@@ -49,7 +49,7 @@ def result_lines(result: ModelResult, name_width: int = 0) -> Iterator[Line]:
     yield from _remarks(result.notes, result.error)
 
 
-def _keys(keys: KeysReplaced) -> str:
+def keys_text(keys: KeysReplaced) -> str:
     if not keys.columns:
         return "its totals"
     return f"{'the changed keys' if keys.count is None else counted(keys.count, 'key')} of {', '.join(keys.columns)}"
@@ -86,8 +86,10 @@ def explain_lines(explained: Explanation) -> Iterator[Line]:
     if explained.volatile:
         yield [(f"Volatile: {explained.volatile}", "yellow")]
     width = name_width(edge.input for edge in explained.edges)
-    for edge in explained.edges:
-        yield from _edge_lines(edge, explained.partition_by, width)
+    if explained.partition_by:
+        yield [("By partition:", "bold")]
+        for edge in explained.edges:
+            yield from _edge_lines(edge, explained.partition_by, width)
     yield from _grain_lines(explained, width)
     yield [("Layout: ", "bold"), (": ".join(filter(None, [explained.layout.clause, explained.layout.why])), "")]
 
@@ -95,10 +97,13 @@ def explain_lines(explained: Explanation) -> Iterator[Line]:
 def _grain_lines(explained: Explanation, width: int) -> Iterator[Line]:
     grain = explained.grain
     yield [("Grain: ", "bold"), ("none" if grain is None else ", ".join(grain) or "one total", "")]
+    edges = {edge.input: edge for edge in explained.edges}
     for each in explained.paths:
-        yield [*_headline("broadcast" if each.why else "by key", each.input, width), (each.why or each.path, "")]
-        if not each.why:
-            yield [(" " * (_WORD_WIDTH + width + 2) + f"changes from {each.changes_from}", "dim")]
+        yield [*_headline("no path" if each.why else "by key", each.input, width), (each.why or each.path, "")]
+        remarks = [] if each.why else [f"changes from {each.changes_from}"]
+        yield from _under([*remarks, *([] if explained.partition_by else _reads(edges[each.input]))], width)
+    if "current_date" in edges:
+        yield [*_headline("no path", "current_date", width), ("the first run of a day does not go by key", "")]
 
 
 def _edge_lines(edge: EdgeExplanation, keys: Sequence[str], width: int) -> Iterator[Line]:
@@ -112,9 +117,15 @@ def _edge_lines(edge: EdgeExplanation, keys: Sequence[str], width: int) -> Itera
     remarks = [f"other keys: {edge.why}"] if how and edge.why else []
     remarks += [f"at {edge.position}", *edge.position.excerpt().splitlines()] if edge.position else []
     remarks += [f"try: {edge.suggestion}"] if edge.suggestion else []
-    if edge.input != "current_date":
-        remarks.append(f"reads {', '.join(edge.columns) or 'only the number of rows'}")
-    yield from ([(" " * (_WORD_WIDTH + width + 2) + remark, "dim")] for remark in remarks)
+    yield from _under([*remarks, *_reads(edge)], width)
+
+
+def _reads(edge: EdgeExplanation) -> list[str]:
+    return [] if edge.input == "current_date" else [f"reads {', '.join(edge.columns) or 'only the number of rows'}"]
+
+
+def _under(remarks: Iterable[str], width: int) -> Iterator[Line]:
+    return ([(" " * (_WORD_WIDTH + width + 2) + remark, "dim")] for remark in remarks)
 
 
 def compile_lines(report: Report[CompiledModel]) -> Iterator[Line]:

@@ -35,6 +35,7 @@ class Poll:
     last_run: object
     #: Those that have been asked for since, by model.
     partitions: dict[str, Json | None] = field(default_factory=dict)
+    grains: dict[str, Json | None] = field(default_factory=dict)
     ended: float = field(default_factory=time.monotonic)
 
     @cached_property

@@ -59,4 +59,4 @@ def test_explain_shows_the_paths_and_the_sql_that_prevents_one(box):
     explain(box, "select x.a, max(y.v) - (select max(v) from z) as v from x left join y on y.a = x.b group by x.a")
     text = box.strata("explain", "m").out
     assert "Grain: a" in text and '"a" = "b" of ' in text and "changes from a mirror" in text
-    assert "the subquery (SELECT MAX(v) FROM" in text
+    assert "the subquery (SELECT MAX(v) FROM" in text and "broadcast" not in text and "reads a, b" in text

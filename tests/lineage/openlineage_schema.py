@@ -17,6 +17,7 @@ FACETS = {
     base.RunFacet: {
         "parent": facets.parent_run.ParentRunFacet,
         "errorMessage": facets.error_message_run.ErrorMessageRunFacet,
+        "tags": facets.tags_run.TagsRunFacet,
     },
     base.DatasetFacet: {
         "schema": facets.schema_dataset.SchemaDatasetFacet,

@@ -135,11 +135,18 @@ def assert_a_change_refreshes_only_its_partition(place):
     assert_tables(place, longest={DAYS[1]: 99}, customers=[1, 3, 4])
 
 
+def without_keys(answer):
+    """The first release refreshed nothing by key, and its history had no place for that."""
+    for model in answer.get("models", ()):
+        assert all(run.pop("keys") is None for run in model["runs"])
+    return answer
+
+
 def test_nothing_is_rebuilt_or_forgotten_and_later_changes_are_refreshed_in_part(old):
     history = old.answer("history", "--now", NOW)
     place = old.upgrade()
     assert [len(history[part]) for part in ("models", "commands")] == [4, 2]
-    assert place.command("history", "--now", NOW, "--json").json == history
+    assert without_keys(place.command("history", "--now", NOW, "--json").json) == history
 
     done = actions(place.run(now=NOW))
     assert set(done) == MODELS and set(done.values()) <= {"skipped", "verified"}
@@ -179,7 +186,7 @@ def test_a_lakes_index_opens_whole(old, monkeypatch):
     answers = {question: old.answer(*question.split()) for question in questions}
 
     place = old.upgrade()
-    assert {question: place.command(*question.split(), "--json").json for question in questions} == answers
+    assert {each: without_keys(place.command(*each.split(), "--json").json) for each in questions} == answers
     assert place.command(*importing).code == 0
     assert place.select("select name from names") == [("Ada",)] * 2, "the import was repeated"
     monkeypatch.setenv("STRATA_TOKEN", token)

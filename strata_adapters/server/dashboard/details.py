@@ -1,11 +1,15 @@
-"""What the dashboard shows of one model: its SQL, its history and its partitions."""
+"""What the dashboard shows of one model: its SQL, its history, its grain and its partitions."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from textwrap import dedent
 
+from strata_adapters.api import Project
 from strata_adapters.changes.inventory import Inventory
+from strata_adapters.commands.sketch import sketch
+from strata_adapters.execution.pipeline import MODEL_ERRORS
 from strata_adapters.execution.results import Json
 from strata_adapters.monitoring.history import ModelHistory
 from strata_adapters.project.cache import Cache
@@ -18,10 +22,10 @@ from strata_adapters.state.sql_state import open_state
 RECORDS_SHOWN = 60
 
 
-def details(model: Model, past: ModelHistory | None, partitions: Json | None, sight: Sight) -> Json:
+def details(model: Model, past: ModelHistory | None, partitions: Json | None, grain: Json | None, sight: Sight) -> Json:
     name, recorded = model.name, past.to_json() if past else {"runs": [], "spans": []}
     runs = [
-        {field: run[field] for field in ("at", "action", "seconds", "rows", "partitions")}
+        {field: run[field] for field in ("at", "action", "seconds", "rows", "partitions", "keys")}
         | {"reasons": sight.reasons(name, run["reasons"]), "error": sight.words(name, run["error"])}
         for run in recorded["runs"]
     ]
@@ -29,6 +33,7 @@ def details(model: Model, past: ModelHistory | None, partitions: Json | None, si
         "sql": redact(_as_written(model)) if name in sight.whole else None,
         "keys": list(map(redact, model.partition_by)),
         "partitions": partitions,
+        "grain": grain and grain | {"why": sight.words(name, grain["why"])},
         "runs": runs,
         "spans": recorded["spans"],
     }
@@ -47,6 +52,19 @@ def read_partitions(checked: ProjectStatus, names: Sequence[str]) -> dict[str, J
             if own.table and own.receipt and (ledger := inventory.ledger(model)):
                 listed = arrange(model.partition_by, ledger.partitions, own.receipt.version)
                 found[model.name] = listed | {"count": ledger.tally.partitions}
+    return found
+
+
+def read_grains(checked: ProjectStatus, names: Sequence[str]) -> dict[str, Json]:
+    """Of those whose SQL can be analysed. `why` names what prevents a grain."""
+    project, found = checked.configured, {}
+    assert isinstance(project, Project)
+    with project._pipeline(names, project._policy(None), with_ancestors=True) as pipeline:
+        for name in names:
+            with suppress(*MODEL_ERRORS):
+                grain = sketch(pipeline, [name])[name].grain
+                why = next(iter(grain.broadcast.values()), None) if grain.shown is None else None
+                found[name] = {"columns": grain.shown and list(map(redact, grain.shown)), "why": why}
     return found
 
 

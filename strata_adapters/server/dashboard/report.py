@@ -9,11 +9,14 @@ from strata_adapters.api import Project
 from strata_adapters.execution.results import Json
 from strata_adapters.planning.policy import Instant
 from strata_adapters.redaction import redact
-from strata_adapters.server.dashboard.details import RECORDS_SHOWN, details, read_partitions
+from strata_adapters.server.dashboard.details import RECORDS_SHOWN, details, read_grains, read_partitions
 from strata_adapters.server.dashboard.overview import ProjectStatus, Sight, history_of, overview
 
 if TYPE_CHECKING:
     from strata_adapters.catalog.lake import Lake
+
+#: Finding a grain takes some hundredths of a second.
+_MOST_ANALYSED = 200
 
 
 def gather_report(project: Project, now: Instant) -> Json:
@@ -24,6 +27,7 @@ def gather_report(project: Project, now: Instant) -> Json:
         sight = replace(sight, visible=seen.visible, whole=seen.whole)
     models = {name: model for name, model in graph.models.items() if name in sight.visible}
     history, partitions = history_of(checked, None, RECORDS_SHOWN), read_partitions(checked, list(models))
+    grains = read_grains(checked, list(models)) if 0 < len(models) <= _MOST_ANALYSED else {}
     pasts = {each.name: each for each in (history.models if history else ())}
     objects = []
     if project.is_lake:
@@ -32,7 +36,10 @@ def gather_report(project: Project, now: Instant) -> Json:
     return {
         "overview": overview(checked, history, sight),
         # Pairs, since a name such as `__proto__` makes a poor key in JavaScript.
-        "details": [[name, details(m, pasts.get(name), partitions.get(name), sight)] for name, m in models.items()],
+        "details": [
+            [name, details(m, pasts.get(name), partitions.get(name), grains.get(name), sight)]
+            for name, m in models.items()
+        ],
         "objects": objects,
         "clock_was_set": now is not None,
     }

@@ -80,6 +80,7 @@ def test_a_model_shows_its_history_partitions_lineage_and_sql(page):
     days = ["2025-01-30: 1 row", "2025-02-02: 1 row", "2025-02-03: 1 row, last rebuilt"]
     expect(details.locator(".days .cell")).to_have_text(days)
     expect(details.locator(".sql")).to_have_text("select ds, region, amount from orders")
+    expect(details.locator(".grain")).to_contain_text("ds")
     details.locator(".children button").click()
     expect(details.locator(".months .cell")).to_have_text(["2025-01: 1 row", "2025-02: 1 row, last rebuilt"])
     expect(choose(page, "split").locator(".days .cell")).to_have_text(days)

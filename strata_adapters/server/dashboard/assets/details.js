@@ -57,7 +57,7 @@ function drawDetails() {
     (model.error || reasons.length) && html("h3", {}, "Why"),
     model.error && errorBlock(model.error),
     reasons.map((reason) => html("p", {}, reason)),
-    details ? [historySection(details), partitionSection(details)] : quiet(failure ?? "Loading…", "p"),
+    details ? [historySection(details), grainSection(details), partitionSection(details)] : quiet(failure ?? "Loading…", "p"),
     html("h3", {}, "Lineage"),
     links("Reads", model, "parents"),
     model.hidden_inputs && quiet("It also reads something that you may not see.", "p"),
@@ -69,12 +69,20 @@ function drawDetails() {
 
 function historySection(details) {
   const line = (run) => {
-    const why = causeOf(run.error) ?? run.reasons.map(reasonText).join("; ");
+    const keys = run.keys ? [run.keys.columns.length ? counted(run.keys.count, "key") : "its totals"] : [];
+    const why = causeOf(run.error) ?? [...keys, ...run.reasons.map(reasonText)].join("; ");
     const cells = [quiet(moment(run.at)), html("span", {}, run.action), html("span", {}, took(run.seconds))];
     return html("div", { class: "run" }, cells, html("span", { class: "cut quiet", title: why }, why));
   };
   const drawn = details.runs.length || details.spans.length ? historyPlot(details) : quiet("Nothing is recorded.", "p");
   return [html("h3", {}, "History"), drawn, ...details.runs.slice(-3).reverse().map(line)];
+}
+
+function grainSection({ grain }) {
+  if (!grain) return [];
+  const none = grain.why ? `None: ${grain.why}.` : "None.";
+  const told = grain.columns ? grain.columns.join(", ") || "One total" : none;
+  return [html("h3", {}, "Grain"), html("p", { class: "grain" }, told)];
 }
 
 function partitionSection({ keys, partitions, partitions_note: note }) {
