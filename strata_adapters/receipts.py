@@ -131,6 +131,11 @@ class PartitionRecord:
     version: str
     content: str | None = None
 
+    @property
+    def hashes(self) -> int:
+        """The first release kept a digest instead, which a lake never needs to replace."""
+        return int(self.content) if self.content and self.content.lstrip("-").isdecimal() else 0
+
 
 @dataclass(frozen=True)
 class Tally:
@@ -144,7 +149,7 @@ class Tally:
         return Tally(
             self.partitions + sign * len(records),
             self.rows + sign * sum(record.rows for record in records.values()),
-            self.hashes + sign * sum(int(record.content or 0) for record in records.values()),
+            self.hashes + sign * sum(record.hashes for record in records.values()),
         )
 
 

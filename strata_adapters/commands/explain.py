@@ -95,11 +95,11 @@ def _explain_path(pipeline: Pipeline, grain: Grain, name: str) -> PathExplanatio
     def written(route: Route) -> str:
         own = ", ".join(route.values)
         joins = (
-            f"{own} = {', '.join(feed.values[at] for at in route.columns)} of {grain.inputs[feed.route.occurrence]}, "
-            f"then {written(feed.route)}"
+            f"joins {grain.inputs[feed.route.occurrence]} on {own} = "
+            f"its {', '.join(feed.values[at] for at in route.columns)}, which {written(feed.route)}"
             for feed in route.via
         )
-        return " or ".join(joins) or own
+        return "; and ".join(joins) or f"holds the grain in {own}"
 
     why = grain.why_broadcast(name)
     paths = [written(route) for route in grain.routes if grain.inputs[route.occurrence] == name and not why]

@@ -73,7 +73,8 @@ def _plan_model(pipeline: Pipeline, model: Model, waiting: Sequence[str]) -> Mod
         action = Action.PENDING
     notes = (*(found.plan.notes if found else ()), *pipeline.standing_notes(model))
     partitions = _planned_partitions(found) if found and action is Action.REFRESHED else None
-    keys = KeysReplaced(found.bound.grain.shown or (), None) if found and found.plan.by_key else None
+    by_key = found and found.plan.by_key and action is Action.REFRESHED
+    keys = KeysReplaced(found.bound.grain.shown or (), None) if found and by_key else None
     reasons = (*reasons, *judgement.late)
     return ModelResult(model.name, action, reasons, partitions, late=bool(judgement.late), notes=notes, keys=keys)
 

@@ -105,5 +105,5 @@ class PartitionRecords:
         return Tally(*(int(value or 0) for value in sums))
 
     def _with(self, old: PartitionRecord | None, added: tuple[int, int]) -> PartitionRecord:
-        rows, hashes = (old.rows, int(old.content or 0)) if old else (0, 0)
+        rows, hashes = (old.rows, old.hashes) if old else (0, 0)
         return PartitionRecord(rows + added[0], self._version, str(hashes + added[1]) if self._hashed else None)

@@ -115,7 +115,7 @@ class Pipeline:
                 Differences(key_types=facts.receipt.key_types if facts.receipt and need is Need.COMPARE else ())
             )
         job = Job(model, bound, facts, detection, decide(model, facts, judgement, detection.differences, self.policy))
-        job = job if waiting else self.following.planned(job, judgement)
+        job = job if waiting and self._writes else self.following.planned(job, judgement)
         if job.plan.refusal:
             raise job.plan.refusal
         return job

@@ -58,5 +58,5 @@ def test_explain_shows_the_paths_and_the_sql_that_prevents_one(box):
     box.sql(f"{TABLE.format('x')}; {TABLE.format('y')}; {TABLE.format('z')}")
     explain(box, "select x.a, max(y.v) - (select max(v) from z) as v from x left join y on y.a = x.b group by x.a")
     text = box.strata("explain", "m").out
-    assert "Grain: a" in text and '"a" = "b" of ' in text and "changes from a mirror" in text
+    assert "Grain: a" in text and 'on "a" = its "b", which holds' in text and "changes from a mirror" in text
     assert "the subquery (SELECT MAX(v) FROM" in text and "broadcast" not in text and "reads a, b" in text
