@@ -41,11 +41,17 @@ def _functions_surveyed_once(monkeypatch):
 
 def test_every_table_equals_a_rebuild(new_place):
     counts, place, wrong = Counter(), new_place(), []
+    holder = connect(place.url)
     count = SEQUENCES or (4 if place.kind == "lake" else 30)
     # Off the main thread, DuckDB's statements need no thread each.
     with ThreadPoolExecutor(1) as aside:
         for number in range(FIRST, FIRST + count):
             pick, is_killed = random.Random(f"{SEED} {number}"), (number + 1) % KILLED_ONE_IN == 0
+            # While it is held open, DuckDB is not closed and checkpointed after each sequence.
+            if is_killed:
+                holder.close()
+            elif place.kind == "duckdb":
+                holder.execute("select 1")
             if error := aside.submit(KeySequence(place, pick, counts, is_killed=is_killed).play).exception():
                 print(f"sequence {number} of seed {SEED}:", *traceback.format_exception(error), flush=True)
                 wrong.append(number)
@@ -53,8 +59,11 @@ def test_every_table_equals_a_rebuild(new_place):
             if counts["sequences"] % 500 == 0:
                 print(dict(counts), "wrong:", wrong, flush=True)
             if error or place.kind == "lake":
+                holder.close()
                 shutil.rmtree(place.folder)
                 place = new_place()
+                holder = connect(place.url)
+    holder.close()
     print(dict(counts), "wrong:", wrong)
     assert not wrong
     assert counts["by key"] >= count
