@@ -5,6 +5,7 @@ import pytest
 from strata_adapters import connect, load_project, receipts
 from strata_adapters.changes import coarsening, detection
 from strata_adapters.execution import partition_records
+from strata_adapters.orchestration.sensing import Condition
 from support import Sandbox, actions
 
 FILES = 'source e { path: "*.parquet" }\nmodel m { from e partition_by [k] }\n'
@@ -119,3 +120,14 @@ def test_an_edit_of_the_table_is_undone(duck):
     assert duck.run().ok
     duck.assert_equals("m", "select * from e")
     assert actions(duck.run()) == {"m": "skipped"}
+
+
+@few
+def test_a_sensor_finds_its_partition(duck):
+    duck.sql(f"create table e as {DAYS.format(39)}")
+    duck.write("model m { from e partition_by [d] }")
+    duck.run()
+    found, missing = (
+        Condition(str(duck.folder), "m", [f"d={day}"], None).look()[0] for day in ("2025-01-02", "2026-01-02")
+    )
+    assert (found["rows"], missing) == (1, None)
