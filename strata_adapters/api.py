@@ -122,7 +122,7 @@ class Project(ConfiguredWarehouse):
             ):
                 try:
                     count = threads or self._target.threads or pipeline.warehouse.default_threads
-                    report = runner.run(pipeline, count, listener, pipeline.selected, {})
+                    report = runner.run(pipeline, count, listener)
                     if report.ok:
                         pipeline.inventory.remember()
                     return report

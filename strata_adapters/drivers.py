@@ -39,13 +39,13 @@ class Connections(Generic[ConnectionT]):
     """One connection for each thread, opened on first use."""
 
     def __init__(self, connect: Callable[[], ConnectionT]) -> None:
-        self._connect = connect
+        self.connect = connect
         self._by_thread: dict[threading.Thread, ConnectionT] = {}
 
     def current(self) -> ConnectionT:
         thread = threading.current_thread()
         if thread not in self._by_thread:
-            self._by_thread[thread] = self._connect()
+            self._by_thread[thread] = self.connect()
         return self._by_thread[thread]
 
     def all(self) -> list[ConnectionT]:

@@ -97,6 +97,10 @@ class ModelError(StrataError):
         return f"{line[: foreign.start()]}… ({LEFT_OUT})" if foreign else line
 
 
+class Refusal(ModelError):
+    """A guard that the user asked for, or did not lift, stops the model."""
+
+
 class NotLoaded(ModelError):
     """A command that writes nothing needs files that the warehouse has yet to be given."""
 

@@ -90,6 +90,8 @@ class Receipt:
     #: For each input that is followed row by row, the state of it that the ledger describes.
     cursors: Mapping[str, str] = field(default_factory=dict)
     cost: Cost | None = None
+    #: Of a model that dbt adds to: its last run changed it, so another may.
+    is_settling: bool = False
 
     @property
     def accumulated(self) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from strata_adapters.dialect import Dialect
@@ -98,6 +98,19 @@ class Query:
     def occurrences(self) -> list[int]:
         """The number of the reference at each place where the text names an input."""
         return [int(name) for name in _SLOT.findall(self.template) if name.isdecimal()]
+
+    def without(self, number: int, table: str) -> Query:
+        """With this table in the place of one reference, which is then no input."""
+
+        def moved(match: re.Match[str]) -> str:
+            at = int(match[1]) if match[1].isdecimal() else -1
+            return table if at == number else slot(at - 1) if at > number else match[0]
+
+        references = self.references[:number] + self.references[number + 1 :]
+        reads = self.reads[:number] + self.reads[number + 1 :]
+        return replace(
+            self, template=_SLOT.sub(moved, self.template), references=references, reads=reads, unclocked=None
+        )
 
     def fill(self, tables: Sequence[str], dialect: Dialect, now: datetime) -> str:
         """The SQL, given a table expression for each reference, and the time in the project's zone."""

@@ -58,7 +58,7 @@ class Ages:
                 if name not in self._sources:
                     self._sources[name] = self._source_expiry(self._graph.sources[name])
             except (ModelError, WarehouseError):
-                if name in model.reads:
+                if name in model.reads and not model.adopts:
                     raise
                 continue
             if why := self._sources[name]:

@@ -86,7 +86,7 @@ class Detector:
                 for name, c in changes.items()
             }
 
-        unmeasured = (search.measures_table or stored is None) and not bound.model.handed
+        unmeasured = search.measures_table or stored is None
         picks = unlisted.partitions and (self._policy.backfill or bound.model.declared.batch_size)
         if receipt and search.finds_edits:
             partitions, edited = _with_edits(bound, partitions, self._partitions(bound, receipt, partitions))

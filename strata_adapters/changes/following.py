@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -15,7 +16,7 @@ from strata_adapters.changes.row_changes import WEIGHT, RowChange, difference, h
 from strata_adapters.dialect import listed_columns
 from strata_adapters.drivers import retrying
 from strata_adapters.errors import Conflict, WarehouseError
-from strata_adapters.project.graph import Graph
+from strata_adapters.project.graph import Graph, Source
 from strata_adapters.receipts import Fingerprint, InputRecord, Segment, digest
 from strata_adapters.state.logs import Link, Logs, way_between
 from strata_adapters.state.scratch import Scratch
@@ -64,7 +65,7 @@ class Follower:
         self._graph = graph
         self._logs = logs
         self._presents: dict[str, Present | None] = {}
-        self._locks = {name: threading.Lock() for name in (*graph.sources, *graph.models)}
+        self._locks = defaultdict[str, threading.Lock](threading.Lock)
         #: Why a source has no mirror.
         self.refusals: dict[str, str] = {}
         #: The sources that changed too much to be compared.
@@ -127,7 +128,9 @@ class Follower:
     def own_table(self, name: str, rows: Input) -> Relation | None:
         """The table of Strata's own in which a refresh by key looks up this input's rows, if it does."""
         present = self._presents.get(name)
-        return rows.relation if isinstance(rows, ModelInput) else present.own if present else None
+        if isinstance(rows, ModelInput) and not self._graph.source(name):
+            return rows.relation
+        return present.own if present else None
 
     def has_moved(self, trail: Trail) -> bool:
         """Whether another run has since moved one of these mirrors on."""
@@ -137,8 +140,20 @@ class Follower:
         return not cursors or (self._logs is not None and cursors <= self._logs.mirror_cursors())
 
     def may_mirror(self, name: str) -> bool:
-        source = self._graph.sources.get(name)
+        source = self._graph.source(name)
         return source is not None and (source.declared is None or source.declared.mirror)
+
+    def forget(self, name: str) -> None:
+        with self._locks[name]:
+            self._presents.pop(name, None)
+
+    def _tables_below(self, source: Source) -> Collection[Relation]:
+        """Inside dbt, views are not looked into until it matters."""
+        if source.tables_below or source.relation is None or not self._graph.grows:
+            return source.tables_below
+        from strata_adapters.analysis.views import tables_read
+
+        return tables_read(self._warehouse, [source.relation])[source.relation].tables
 
     def _present(self, name: str, rows: Input) -> Present | None:
         with self._locks[name]:
@@ -151,17 +166,18 @@ class Follower:
             return self._presents[name]
 
     def _examine(self, name: str, rows: Input, logs: Logs) -> Present | None:
-        if isinstance(rows, ModelInput):
+        source = self._graph.source(name)
+        if isinstance(rows, ModelInput) and source is None:
             logs.prepare()
             return Present(str(rows.version), logs.links(name), rows.columns)
-        source = self._graph.sources.get(name)
         if source is None or not self.may_mirror(name):
             self.refusals[name] = "it has mirror: false" if source else "Strata did not leave its table as it is"
             return None
-        if source.relation and self._warehouse.is_under_policy([source.relation, *source.tables_below]):
+        if source.relation and self._warehouse.is_under_policy([source.relation, *self._tables_below(source)]):
             self.refusals[name] = "a table under a row or masking policy is never copied"
             return None
         picks = [model.reads[name].pick(rows.columns) for model in self._graph.models.values() if name in model.reads]
+        picks = [rows.columns] if self._graph.grows else picks
         read = [column for column in rows.columns if any(column in pick for pick in picks)]
         # In a reader's own order, the mirror's hashes are those of its fingerprints.
         kept = next((pick for pick in picks if len(pick) == len(read)), read) or rows.columns[:1]

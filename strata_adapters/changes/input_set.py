@@ -82,6 +82,10 @@ class InputSet:
     def assume(self, name: str, stand_in: Input) -> None:
         self._inputs[name] = stand_in
 
+    def forget(self, name: str) -> None:
+        with self._opening:
+            self._inputs.pop(name, None)
+
     def close(self) -> None:
         if self._local_engine is not None:
             self._local_engine.close()
@@ -154,7 +158,7 @@ class InputSet:
         receipt, table = facts.receipt, facts.table
         if table is None:
             raise ModelError(f"it reads {name}, which has not been built", hint=f"Select it too: --select +{name}")
-        if receipt is None or model.handed or facts.target_change:
+        if receipt is None or table.is_view or facts.target_change or (model.handed and not receipt.content):
             return TableInput(self._warehouse, model.relation, table)
         keys, version = partial(self._stored_keys, model, receipt), partial(self._version_now, model, receipt)
         return ModelInput(

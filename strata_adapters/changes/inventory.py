@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from strata_adapters.changes.fingerprints import list_partitions, measure_tables
@@ -55,6 +56,8 @@ class Inventory:
         self._cache = cache
         self._models = [graph.models[name] for name in sorted(graph.ancestors(selected, depth=1))]
         self._ledgers: dict[str, Ledger | None] = {}
+        self._forgotten: set[Relation] = set()
+        self._rereading = threading.Lock()
         relations = [model.relation for model in self._models]
         for source in graph.sources.values():
             relations += [source.relation, *source.tables_below] if source.relation else []
@@ -66,13 +69,18 @@ class Inventory:
             self._found = {relation: self._found[relation] for relation in relations}
             self._recalled_at: str | None = kept.revision
         else:
-            self._found, self._recalled_at = self._read(list(dict.fromkeys(relations))), None
+            relations = list(dict.fromkeys(relations))
+            tables = state.open(relations)
+            receipts = {at: found for at in relations if (found := state.receipt(warehouse.identify(at)))}
+            self._found, self._recalled_at = self._measure(relations, tables, receipts), None
 
     def table(self, relation: Relation) -> TableInfo | None:
         return self.at(relation).table
 
     def at(self, relation: Relation) -> TableFacts:
         """With whatever receipt is kept under that name."""
+        if relation in self._forgotten:
+            self._reread(relation)
         return self._found.get(relation) or TableFacts(None, None, None, None, None)
 
     def of(self, model: Model) -> TableFacts:
@@ -103,12 +111,28 @@ class Inventory:
     def record(self, model: Model, receipt: Receipt, ledger: Ledger | None) -> None:
         """Take note of a receipt that has been committed."""
         table = TableInfo(receipt.columns, receipt.is_view, receipt.identity, receipt.marker)
+        self._forgotten.discard(model.relation)
         self._found[model.relation] = TableFacts(receipt, table, receipt.rows, None, None, receipt.seal)
         if ledger is not None:
             self._ledgers[model.name] = ledger
 
     def note_table(self, relation: Relation, table: TableInfo | None) -> None:
         self._found[relation] = replace(self.at(relation), table=table)
+
+    def add(self, relation: Relation) -> None:
+        """A source that the graph did not have at first."""
+        if relation not in self._found:
+            self._forgotten.add(relation)
+
+    def forget(self, relations: Collection[Relation]) -> None:
+        """Something other than Strata may have written to these. Each is read again when it is next asked for."""
+        with self._rereading:
+            self._forgotten.update(relations)
+
+    def was_view(self, relation: Relation) -> bool:
+        """When it was last read, if it has been."""
+        found = self._found.get(relation)
+        return bool(found and found.table and found.table.is_view)
 
     def remember(self) -> None:
         """For the next run. Call it only if nothing failed, so that all that was recorded was also committed."""
@@ -125,12 +149,20 @@ class Inventory:
     def _model_relations(self) -> frozenset[Relation]:
         return frozenset(model.relation for model in self._models)
 
-    def _read(self, relations: Sequence[Relation]) -> dict[Relation, TableFacts]:
-        tables = self._state.open(relations)
-        receipts = {at: kept for at in relations if (kept := self._state.receipt(self._warehouse.identify(at)))}
+    def _reread(self, relation: Relation) -> None:
+        with self._rereading:
+            if relation in self._forgotten:
+                known = self._found.get(relation)
+                receipts = {relation: known.receipt} if known and known.receipt else {}
+                self._found |= self._measure([relation], self._warehouse.tables([relation]), receipts)
+                self._forgotten.discard(relation)
+
+    def _measure(
+        self, relations: Sequence[Relation], tables: Mapping[Relation, TableInfo], receipts: Mapping[Relation, Receipt]
+    ) -> dict[Relation, TableFacts]:
         built = [m for m in self._models if m.relation in receipts and m.relation in tables]
         built = [model for model in built if not tables[model.relation].is_view]
-        own = (model.relation for model in built if not model.handed)
+        own = (model.relation for model in built)
         hashed = {at: columns for at in own if (columns := _columns_to_hash(tables[at], receipts[at]))}
         counts = self._warehouse.count_rows([model.relation for model in built if model.relation not in hashed])
         # Taken first, so that an edit between the two is not sealed in.

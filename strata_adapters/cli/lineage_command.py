@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
@@ -37,7 +38,12 @@ def _from_dbt(folder: Path, arguments: Namespace) -> dict[str, Any]:
     if arguments.warehouse:
         raise ProjectError("a dbt project's warehouse is in its profile", hint="Choose one with --target.")
     variables = {**parse_yaml(arguments.vars, "--vars"), **parse_variables(arguments.var)}
-    project = DbtProject(folder, arguments.target, arguments.profiles_dir, variables)
+    given = {
+        "--target": arguments.target,
+        "--profiles-dir": arguments.profiles_dir,
+        "--vars": json.dumps(variables, default=str),
+    }
+    project = DbtProject(folder, [word for flag, value in given.items() if value for word in (flag, str(value))])
     return project.lineage(arguments.name, arguments.column, arguments.direction)
 
 

@@ -109,7 +109,7 @@ def _explain_path(pipeline: Pipeline, grain: Grain, name: str) -> PathExplanatio
 
 
 def _changes_from(pipeline: Pipeline, name: str) -> str:
-    source, following = pipeline.graph.sources.get(name), pipeline.following
+    source, following = pipeline.graph.source(name), pipeline.following
     if pipeline.state.is_on_tables:
         if source and source.relation is None:
             return "the files that were added"

@@ -1,197 +1,216 @@
-"""dbt's nodes -> Strata's graph."""
+"""Makes a whole model of an outline, from the SQL that dbt has just compiled."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from datetime import timedelta
-from graphlib import TopologicalSorter
-from pathlib import Path
+import json
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
-from strata_adapters.analysis.query import Query, Reads, Reference
-from strata_adapters.dbt.manifest import Node
-from strata_adapters.dialect import Dialect
-from strata_adapters.errors import ProjectError, did_you_mean
-from strata_adapters.keys import KEY_DIALECT, as_expression, bare_column
-from strata_adapters.language.declarations import FreshnessClauses, ModelDeclaration, SourceDeclaration, Text
-from strata_adapters.language.freshness import Cutoff, Freshness, parse_thresholds
+from strata_adapters.analysis.effects import Effect
+from strata_adapters.analysis.query import NOW, TODAY, Query, Reads, slot
+from strata_adapters.changes.inventory import Inventory
+from strata_adapters.dbt.outline import Outline, text_of
+from strata_adapters.dbt.recipes import Recipe
+from strata_adapters.errors import ProjectError, WarehouseError
+from strata_adapters.planning.policy import Policy
 from strata_adapters.project.compiler import Compiler
 from strata_adapters.project.definition import define
-from strata_adapters.project.graph import Graph, Model, Source
-from strata_adapters.project.linking import file_source
-from strata_adapters.tables import Relation
+from strata_adapters.project.graph import Model
+from strata_adapters.project.resolution import using_objects
+from strata_adapters.receipts import digest
+from strata_adapters.tables import Kind, Relation, TableInfo
+from strata_adapters.user_objects import UserObject
 from strata_adapters.warehouse import Warehouse
 
-_META_KEYS = ("partition_by", "freshness", "freshness_column", "staleness_ok", "granularity", "layout")
+_DEEPEST_VIEWS = 8
 
 
-@dataclass(frozen=True)
-class DbtGraph:
-    """`nodes` gives dbt's node for each of the graph's models, which are dbt's seeds, snapshots and tests too."""
+class Linker:
+    """`session` is a digest of the connection's settings. `is_secret` says whether a text may hold a secret."""
 
-    graph: Graph
-    nodes: Mapping[str, Node]
-    #: What dbt calls each of the graph's models and sources.
-    kinds: Mapping[str, str]
-
-
-class DbtLinker:
-    def __init__(self, nodes: Sequence[Node], compiler: Compiler, warehouse: Warehouse, secret: bool) -> None:
-        self._nodes = {node.id: node for node in nodes}
+    def __init__(
+        self,
+        outline: Outline,
+        compiler: Compiler,
+        warehouse: Warehouse,
+        inventory: Inventory,
+        policy: Policy,
+        session: str,
+        is_secret: Callable[[str], bool],
+    ) -> None:
+        self._outline = outline
         self._compiler = compiler
-        # Keys are written one way, whatever the adapter.
-        self._key_compiler = replace(compiler, written_in=KEY_DIALECT)
-        self._schema = warehouse.schema
-        self._timezone = warehouse.settings.timezone
-        self._secret = secret
-        uses = Counter(node.name for node in nodes)
-        self._names = {node.id: node.name if uses[node.name] == 1 else node.id for node in nodes}
-        # The database that is connected to is left out of names. If a plugin does not say, most is built in it.
-        databases = Counter(node.table[0] for node in nodes if node.kind != "source")
-        self._database = str(warehouse.database() or next(iter(dict(databases.most_common(1))), "")).lower()
-        self._sources: dict[str, Source] = {}
-        self._owners: dict[str, str] = {}
+        self._warehouse = warehouse
+        self._dialect = warehouse.dialect
+        self._inventory = inventory
+        self._policy = policy
+        self._session = session
+        self._is_secret = is_secret
+        self._objects: Sequence[UserObject] | None = None
+        self._views: dict[tuple[str, object], str | None] = {}
 
-    def link(self) -> DbtGraph:
-        built = [node for node in self._nodes.values() if node.kind != "source"]
-        self._owners = {_place(self._relation(node)): self._names[node.id] for node in built}
-        read = {parent for node in built for parent in node.reads}
-        for node in self._nodes.values():
-            if node.kind == "source" and node.id in read:
-                self._add_source(node)
-        models = {self._names[node.id]: self._model(node) for node in built}
-        order = TopologicalSorter(
-            {name: [read for read in model.reads if read in models] for name, model in models.items()}
-        )
-        texts = [text for model in models.values() for text in model.declared.freshness.cutoffs]
-        cutoffs = {Cutoff(text.value): self._compiler.query(text.value, text, expression=True) for text in texts}
-        # dbt-duckdb reads a relative path from the working directory.
-        graph = Graph(Path.cwd(), self._sources, {name: models[name] for name in order.static_order()}, cutoffs)
-        kinds = {self._names[node.id]: node.kind for node in (*self._nodes.values(), *built)}
-        return DbtGraph(graph, {self._names[node.id]: node for node in built}, kinds)
-
-    def _relation(self, node: Node) -> Relation:
-        """A name that dbt quotes is stored as it is spelt. A test has no table, so it is named only for its receipt."""
-        if node.kind == "test":
-            return Relation(node.id, "test")
-        fold = self._compiler.dialect.fold
-        written = node.sql_name or ""
-        return self._local([part if f'"{part}"' in written else fold(part) for part in node.table if part])
-
-    def _local(self, parts: Sequence[str]) -> Relation:
-        relation = Relation.of(parts, self._schema)
-        return replace(relation, catalog=None) if (relation.catalog or "").lower() == self._database else relation
-
-    def _add_source(self, node: Node) -> None:
-        name = self._names[node.id]
+    def link(self, name: str, recipe: Recipe, logging: Sequence[str] = (), *, sees_through: bool = True) -> Model:
+        """It takes the outline's place in the graph. `logging` are the hooks that write only other tables."""
+        outlined, node = self._outline.models[name], self._outline.nodes[name]
+        sql, handed, volatile, views = recipe.sql or "", recipe.handed, recipe.volatile, dict[str, str]()
+        written = query = Query("", "")
         try:
-            [reference] = self._query(f"SELECT * FROM {node.sql_name}", node).references
-        except (ProjectError, ValueError):
-            return  # what reads it is judged by its own SQL, or else counts as volatile
-        found = file_source(reference) if reference.patterns else Source(name, self._local(reference.stored))
-        if node.allowed_seconds is not None:
-            promise = Freshness((timedelta(seconds=node.allowed_seconds),), "loaded_at" if node.newest_sql else None)
-            clauses = FreshnessClauses(promise, column=_text(node, promise.column) if promise.column else None)
-            declared = SourceDeclaration(_text(node, name), freshness=clauses)
-            found = replace(found, freshness=promise, declared=declared, newest_sql=node.newest_sql)
-        place = _place(found.relation) if found.relation else found.name
-        if place not in self._owners:
-            self._owners[place] = name
-            self._sources[name] = replace(found, name=name)
-        self._names[node.id] = self._owners[place]
-
-    def _input(self, reference: Reference) -> str:
-        relation = None if reference.patterns else self._local(reference.stored)
-        source = Source(str(relation), relation) if relation else file_source(reference)
-        place = _place(relation) if relation else source.name
-        if place not in self._owners:
-            self._owners[place] = source.name
-            self._sources[source.name] = source
-        return self._owners[place]
-
-    def _model(self, node: Node) -> Model:
-        name, relation, handed, volatile = self._names[node.id], self._relation(node), node.handed, node.volatile
-        declared = _declaration(node, name)
-        query = Query("", "")
-        if node.compiled is not None:
-            try:
-                query = self._query(node.compiled, node)
-            except ProjectError as error:
-                handed = handed or f"Strata cannot read its SQL ({error.message})"
-                volatile = volatile or "its SQL cannot be analysed"
-        slots = tuple(map(self._input, query.references))
-        parents = [self._names.get(parent, parent) for parent in node.reads]
-        observable = [parent for parent in parents if parent in self._owners.values()]
-        volatile = volatile or ("it reads something that cannot be observed" if observable != parents else None)
-        handed = handed or (
-            "it is in another database" if relation.catalog else "it reads its own table" if name in slots else None
-        )
-        # A parent that the SQL does not mention, as in `-- depends_on`, still comes first.
-        reads = dict.fromkeys(observable, Reads(star=handed is not None))
-        for read, columns in zip(slots, query.reads, strict=True):
-            if read in observable or read in self._sources:
-                reads[read] = reads.get(read, Reads()) | columns
-            elif not handed:
-                handed = volatile = f"it reads {read} without ref()"
-        keys = () if handed else tuple(map(self._key_compiler.key, declared.partition_by))
-        sources = [self._sources[read] for read in reads if read in self._sources]
-        definition = define(
-            declared, node.compiled or "", query, keys, (), sources, self._compiler.written_in, self._timezone
-        )
-        if handed:
-            definition = dict.fromkeys(("sql", "text"), node.version + definition.get("text", ""))
-        query = replace(query, volatile=query.volatile or volatile)
-        return Model(
-            name,
-            relation,
-            declared,
-            query,
-            slots,
-            reads,
-            definition,
-            keys,
-            holds_secret=self._secret,
-            adopts=True,
+            written = query = self._query(name, sql) if sql else query
+            if recipe.casts and not handed and not (handed := self._why_not_cast(recipe)):
+                casts = ", ".join(f"CAST({column} AS {to}) AS {column}" for column, to in recipe.casts)
+                query = self._query(name, f"SELECT {casts} FROM (\n{sql}\n) AS strata_q")
+            if sees_through and not node.is_view:
+                query = self._through_views(name, query, views)
+        except ProjectError as error:
+            handed, volatile = handed or f"Strata cannot read its SQL ({error.message})", "its SQL cannot be analysed"
+        query = self._without_itself(outlined, query) if node.settles else query
+        slots = [self._input(name, query, number) for number in range(len(query.references))]
+        if None in slots:
+            slots, query = [], Query("", "")
+            handed = volatile = "it reads a table that Strata cannot find"
+        reads: dict[str, Reads] = {}
+        for read, columns in zip(map(str, slots), query.reads, strict=True):
+            # The branches of an incremental model read different columns.
+            reads[read] = reads.get(read, Reads(star=node.settles)) | columns
+        sources = [self._outline.sources[read] for read in reads if read in self._outline.sources]
+        handed = handed or self._why_whole(outlined, query, [each.relation for each in sources if each.relation])
+        keys = () if handed else outlined.partition_by
+        settings = (self._compiler.written_in, self._warehouse.settings.timezone)
+        definition = define(outlined.declared, sql, written, keys, (), sources, *settings)
+        for aspect, value in (
+            ("config", recipe.shaping),
+            ("file", recipe.file),
+            ("hooks", logging),
+            ("template", node.settles and node.code),
+        ):
+            definition |= {aspect: digest(json.dumps(value, sort_keys=True, default=str))} if value else {}
+        parents = [each for each in map(self._outline.names.get, node.parents) if each and each in self._outline.models]
+        model = replace(
+            outlined,
+            query=replace(query, volatile=volatile or query.volatile),
+            slots=tuple(map(str, slots)),
+            reads=reads,
+            definition=definition,
+            partition_by=keys,
+            holds_secret=self._is_secret(sql),
             handed=handed,
+            indirect=tuple(parent for parent in parents if parent not in reads),
+        )
+        model = self._with_user_objects(model) if sql else model
+        if node.is_view:  # whether its SQL is steady is its readers' concern
+            model = replace(model, query=replace(model.query, volatile=volatile))
+        uses = {**model.uses, **{f"view {view}": digest(text) for view, text in views.items()}}
+        self._outline.models[name] = model = replace(model, uses=uses | {"connection's settings": self._session})
+        return model
+
+    def effect_of(self, sql: str) -> Effect:
+        def compute() -> Effect:
+            from strata_adapters.analysis.statements import effect_of
+
+            return effect_of(sql, self._compiler.written_in)
+
+        return self._compiler.cache.get(
+            ["effect", self._dialect.name, sql], Effect, compute, secret=self._is_secret(sql)
         )
 
-    def _query(self, sql: str, node: Node) -> Query:
-        return self._compiler.query(sql, _text(node, node.code), secret=self._secret)
+    def forget_user_objects(self) -> None:
+        self._objects = None
 
+    def _query(self, name: str, sql: str) -> Query:
+        node = self._outline.nodes[name]
+        return self._compiler.query(sql, text_of(node, node.code), secret=self._is_secret(sql))
 
-def _place(relation: Relation) -> str:
-    return str(relation).lower()
+    def _without_itself(self, model: Model, query: Query) -> Query:
+        """Whether its own rows have changed is known without that."""
+        key, identify = self._dialect.table_key, self._warehouse.identify
+        for number, reference in reversed(list(enumerate(query.references))):
+            found = None if reference.patterns else self._warehouse.locate(reference.stored)
+            if found and key(identify(found)) == key(model.relation):
+                query = query.without(number, self._dialect.relation(model.relation))
+        return query
 
+    def _input(self, reader: str, query: Query, number: int) -> str | None:
+        name = self._outline.input(query.references[number], reader)
+        if name in self._outline.sources and (relation := self._outline.sources[name].relation):
+            self._inventory.add(relation)
+        return name
 
-def _text(node: Node, value: str) -> Text:
-    return Text(value, node.path, node.code, max(0, node.code.find(value)))
+    def _why_whole(self, model: Model, query: Query, sources: Sequence[Relation]) -> str | None:
+        key = self._dialect.table_key
+        if model.relation.catalog and model.relation.catalog.lower() != str(self._warehouse.database()).lower():
+            return "it is in another database"
+        if key(model.relation) in map(key, sources):
+            return "it reads its own table"
+        is_pretended = abs(self._policy.now - self._policy.present).total_seconds() > 60
+        return "it reads the clock, which dbt's builds take as it is" if query.unclocked and is_pretended else None
 
+    def _why_not_cast(self, recipe: Recipe) -> str | None:
+        """A cast cuts a text short where an INSERT would refuse it."""
+        try:
+            listed = ", ".join(f"CAST(NULL AS {to}) AS {column}" for column, to in recipe.casts)
+            types = [column.type for column in self._warehouse.describe(f"SELECT {listed}")]
+        except WarehouseError:
+            return "its contract has a type that the warehouse does not know"
+        cuts = (each for each in types if each.kind in (Kind.STRING, Kind.OTHER) and re.search(r"\(\d+\)", each.native))
+        return next((f"its contract limits a column to {each.native}" for each in cuts), None)
 
-def _declaration(node: Node, name: str) -> ModelDeclaration:
-    """What the macros, or flat `meta` keys in YAML, declare."""
-    meta = {key.removeprefix("strata_"): value for key, value in node.meta.items()}
-    try:
-        for key in meta.keys() - set(_META_KEYS):
-            choices = [f"strata_{known}" for known in _META_KEYS[:-1]]
-            hint = did_you_mean(f"strata_{key}", choices) or f"Use the flat keys {', '.join(choices)}."
-            raise ProjectError(f"meta has an unknown key, '{key}'", hint=hint)
-        thresholds = tuple(each for spec in _listed(meta.get("freshness")) for each in parse_thresholds(spec))
-    except ProjectError as error:
-        raise ProjectError(f"model {name} ({node.path}): {error.message}", hint=error.hint) from None
-    keys = list(map(as_expression, _listed(meta.get("partition_by"))))
-    if keys and meta.get("granularity") and bare_column(keys[0]):
-        keys[0] = f"date_trunc({Dialect().literal(str(meta['granularity']))}, {keys[0]})"
-    column = str(meta["freshness_column"]) if meta.get("freshness_column") else None
-    cutoffs = tuple(_text(node, each.sql) for each in thresholds if isinstance(each, Cutoff))
-    return ModelDeclaration(
-        _text(node, name),
-        sql=_text(node, node.code),
-        partition_by=tuple(_text(node, key) for key in keys),
-        freshness=FreshnessClauses(Freshness(thresholds, column), cutoffs, _text(node, column) if column else None),
-        staleness_ok=str(meta.get("staleness_ok")).lower() == "true",
-    )
+    def _through_views(self, name: str, query: Query, views: dict[str, str]) -> Query:
+        """With each plain view replaced by its query, so that the changes of the table under it are followed."""
+        for _ in range(_DEEPEST_VIEWS):
+            template = query.unclocked or query.template
+            if any(each.patterns for each in query.references) or slot(NOW) in template or slot(TODAY) in template:
+                break
+            inputs = [self._outline.input(each, name) or "" for each in query.references]
+            found = {each: sql for each in inputs if (sql := self._plain_view(each))}
+            if not found:
+                break
+            views |= found
+            tables = [
+                f"(\n{found[each]}\n)" if each in found else self._dialect.relation(Relation.of(reference.stored, None))
+                for each, reference in zip(inputs, query.references, strict=True)
+            ]
+            query = self._query(name, replace(query, template=template).fill(tables, self._dialect, self._policy.now))
+        return query
 
+    def _plain_view(self, name: str) -> str | None:
+        """Only one that dbt made under Strata, and so with this role's rights. Other views count as tables."""
+        if name not in self._outline.models or not self._outline.nodes[name].is_view:
+            return None
+        facts = self._inventory.of(self._outline.models[name])
+        if not facts.receipt or not facts.table or not facts.table.identity or facts.target_change:
+            return None
+        if (key := (name, facts.table)) not in self._views:
+            self._views[key] = self._view_query(name, self._outline.models[name].relation, facts.table)
+        return self._views[key]
 
-def _listed(value: object) -> list[str]:
-    return [] if value is None else list(map(str, value)) if isinstance(value, list) else [str(value)]
+    def _view_query(self, name: str, relation: Relation, table: TableInfo) -> str | None:
+        def compute() -> str:
+            from strata_adapters.analysis.plain_views import plain_query
+
+            definition = self._warehouse.view_definitions([relation]).get(relation)
+            sql = definition and plain_query(definition, self._compiler.written_in)
+            return sql if sql and self._warehouse.describe(sql) == table.columns else ""
+
+        question = ["view", self._dialect.name, str(relation), repr(table)]
+        secret = self._outline.models[name].holds_secret or self._is_secret("")
+        sql = self._compiler.cache.get(question, str, compute, secret=secret)
+        if not sql or len(references := self._query(name, sql).references) != 1 or references[0].patterns:
+            return None
+        # What dbt builds is mirrored, and a view's mirror is the narrower one.
+        below = self._outline.models.get(self._outline.input(references[0], name) or "")
+        if below and self._outline.nodes[below.name].materialized not in ("table", "view"):
+            return None
+        return None if self._warehouse.is_under_policy([Relation.of(references[0].stored, None)]) else sql
+
+    def _with_user_objects(self, model: Model) -> Model:
+        if (objects := self._objects) is None:
+            objects = self._objects = self._warehouse.user_objects()
+        if not objects:
+            return model
+        arriving = set()
+        for name in model.reads:
+            relation = (self._outline.models.get(name) or self._outline.sources[name]).relation
+            if relation and (table := self._inventory.table(relation)):
+                arriving |= {relation.name, *(c.type.native for c in table.columns if c.type.kind is Kind.OTHER)}
+        return using_objects(model, objects, arriving)[0]

@@ -15,14 +15,23 @@ from strata_adapters.changes.row_changes import RowChange
 from strata_adapters.errors import WarehouseError
 from strata_adapters.execution.job import Job
 from strata_adapters.execution.narrowing import lookups
-from strata_adapters.planning.by_key import ChangeSize, by_key, is_pausing, is_small, may_follow, not_by_key, suits
+from strata_adapters.planning.by_key import (
+    ChangeSize,
+    by_key,
+    is_pausing,
+    is_small,
+    is_worth_comparing,
+    may_follow,
+    not_by_key,
+    suits,
+)
 from strata_adapters.planning.judgement import Judgement
 from strata_adapters.planning.policy import Policy
 from strata_adapters.project.graph import Graph, Model
 from strata_adapters.receipts import Receipt
 from strata_adapters.state.interface import State
 from strata_adapters.state.logs import Link, Logs, links_relation, way_between
-from strata_adapters.tables import TableInfo
+from strata_adapters.tables import Relation, TableInfo
 from strata_adapters.warehouse import Warehouse
 
 #: A copy of a deleted row is kept no longer than this, and a reader waits for no more links than these.
@@ -109,6 +118,13 @@ class Following:
         stored = self._logs.store("change", f"SELECT * FROM {change.table}") if change.rows else ("", 0)
         self._logs.add(Link(model.name, old.version, new.version, *stored))
 
+    def keep_old_rows(self, job: Job) -> Relation | None:
+        """A copy of a table that is about to be replaced by someone else, if its readers could use the difference."""
+        old = job.facts.receipt if job.facts.table and not job.facts.target_change else None
+        if not (old and is_worth_comparing(old.rows, self._policy) and self.is_followed(job.model)):
+            return None
+        return self._logs.keep_for_a_run(f"SELECT * FROM {self._warehouse.dialect.relation(job.model.relation)}")
+
     def clear_out(self) -> None:
         """Drop each change that no reader waits for, and each mirror that none uses."""
         if not self._logs.exists:
@@ -135,7 +151,7 @@ class Following:
         if not readers and not self._graph.is_whole:
             return set(recent)
         mirrors = [link for link in recent if not link.end]
-        if model := self._graph.models.get(name):
+        if (model := self._graph.models.get(name)) and not model.handed:
             receipt, mirrors = self._receipt(model), []
             present = receipt.version if receipt else None
         else:

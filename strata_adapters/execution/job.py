@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 from strata_adapters.changes.bound_model import BoundModel
@@ -18,3 +20,5 @@ class Job:
     facts: Facts
     detection: Detection
     plan: Plan
+    #: Is entered for the publish, inside its transaction.
+    around: Callable[[], AbstractContextManager[object]] = nullcontext

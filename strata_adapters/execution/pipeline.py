@@ -103,7 +103,7 @@ class Pipeline:
         """Detect what changed, and decide what to do. `waiting` names the parents that have yet to be refreshed."""
         if judgement.refusal:
             raise judgement.refusal
-        bound, need, keeps_content = self.bind(model), judgement.need, self._keeps_content and not model.handed
+        bound, need, keeps_content = self.bind(model), judgement.need, self._keeps_content
         versions = {name: version for name, version in bound.versions.items() if name not in waiting}
         if search := plan_search(
             model, facts, need, versions, self.policy, writes=self._writes, keeps_content=keeps_content

@@ -19,7 +19,7 @@ class Receipting:
     """`hash_version` asks the warehouse for its own. It is None where a table's content is not kept."""
 
     def __init__(self, project: str, policy: Policy, hash_version: Callable[[], str] | None) -> None:
-        self._project = project
+        self.project = project
         self._policy = policy
         self._hash_version = hash_version
 
@@ -29,7 +29,7 @@ class Receipting:
         # A backfill under a new definition leaves the rest of the table under the old one.
         unfinished = old if plan.left else None
         return Receipt(
-            project=self._project,
+            project=self.project,
             definition=unfinished.definition if unfinished else model.definition,
             uses=unfinished.uses if unfinished else model.uses,
             built_at=policy.now,
@@ -37,7 +37,7 @@ class Receipting:
             version=version,
             identity=facts.table.identity if facts.table else None,
             rows=ledger.tally.rows,
-            content=self._content(model, ledger),
+            content=self._content(ledger),
             columns=tuple(columns),
             key_types=job.bound.key_types,
             inputs=job.bound.versions,
@@ -69,15 +69,15 @@ class Receipting:
         if ledger is not None:
             today = policy.today if model.query.reads_today else old.today
             receipt = replace(receipt, inputs=job.bound.versions, unsettled=False, today=today)
-            receipt = replace(receipt, content=self._content(model, ledger), cursors=job.detection.trail.cursors)
+            receipt = replace(receipt, content=self._content(ledger), cursors=job.detection.trail.cursors)
         return replace(receipt, frozen_before=plan.frozen.edge) if has_new_ledger and plan.frozen else receipt
 
     def adopted(self, model: Model, facts: TableFacts, old: Receipt) -> Receipt:
         """With the marker of a table that was found unedited, and with what an earlier release did not record."""
         receipt = replace(old, marker=facts.table.marker, seal=facts.seal) if old.content and facts.table else old
         if old.project is None:
-            receipt = replace(receipt, project=self._project, uses=model.uses, definition=model.definition)
+            receipt = replace(receipt, project=self.project, uses=model.uses, definition=model.definition)
         return receipt
 
-    def _content(self, model: Model, ledger: Ledger) -> str | None:
-        return ledger.content(self._hash_version()) if self._hash_version and not model.handed else None
+    def _content(self, ledger: Ledger) -> str | None:
+        return ledger.content(self._hash_version()) if self._hash_version else None

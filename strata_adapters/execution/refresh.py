@@ -43,6 +43,13 @@ class NotLogged(Exception):
     """The warehouse refused a model's log, which must not stop the model."""
 
 
+class BuildsElsewhere(Exception):
+    """The job has come to a whole build, which is dbt's to do."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+
+
 class Refresher:
     def __init__(
         self,
@@ -81,6 +88,8 @@ class Refresher:
             plan = instead_of_partial(job.model, plan, str(cause), self._policy)
         if plan.refusal:
             raise plan.refusal
+        if plan.action is Action.BUILT and job.model.adopts:
+            raise BuildsElsewhere(replace(job, plan=plan))
         return self.refresh(replace(job, plan=plan), checker, about, logs=logs)
 
     def _once(self, job: Job, checker: Checker, about: About, *, logs: bool) -> ModelResult:
@@ -97,7 +106,8 @@ class Refresher:
             if job.plan.by_key and self._following.has_moved(job.detection.trail):
                 raise NotByKey("another run moved the mirror of an input")
             if staging.scope is None:
-                receipt, ledger, checks = self._note_unchanged(job, staging, checker)
+                with job.around():
+                    receipt, ledger, checks = self._note_unchanged(job, staging, checker)
                 outcome = None
             else:
                 where = staging.scope.where if job.facts.table else None
@@ -113,7 +123,8 @@ class Refresher:
                 if logs and self._following.is_followed(model):
                     self._log(job, staged, staging.scope, receipt, KeyWork(warehouse, scratch))
                 publication = Publication(staged, where, staging.state_rows, receipt, ledger, job.facts.receipt)
-                receipt = materialization.publish(publication)
+                with job.around():
+                    receipt = materialization.publish(publication)
         self._inventory.record(model, receipt, ledger)
         result = _result(job, ledger, outcome)
         return with_checks(replace(result, keys=staging.scope.keys if staging.scope else None), checks)

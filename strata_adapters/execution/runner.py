@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import replace
@@ -16,7 +16,8 @@ from strata_adapters.execution.checks import ChecksFailed
 from strata_adapters.execution.parents import active_parents, settled_by_parents
 from strata_adapters.execution.pipeline import MODEL_ERRORS, Pipeline
 from strata_adapters.execution.results import ModelResult, Report, failure
-from strata_adapters.planning.judgement import Need
+from strata_adapters.planning.facts import Facts
+from strata_adapters.planning.judgement import Judgement, Need
 from strata_adapters.planning.reasons import Action, Reason, State
 from strata_adapters.planning.states import BEHIND, state_of
 from strata_adapters.planning.timing import Timing
@@ -26,14 +27,11 @@ from strata_adapters.project.graph import Model
 Listener = Callable[[str, ModelResult | None], None]
 
 
-def run(
-    pipeline: Pipeline, threads: int, listener: Listener, names: Sequence[str], earlier: Mapping[str, ModelResult]
-) -> Report[ModelResult]:
-    """Run the models named. `earlier` has the results of parents that this command has already dealt with."""
-    selected = set(names)
+def run(pipeline: Pipeline, threads: int, listener: Listener) -> Report[ModelResult]:
+    names, selected = pipeline.selected, set(pipeline.selected)
     order = TopologicalSorter({name: selected & set(pipeline.graph.prerequisites(name)) for name in names})
     order.prepare()
-    done = dict(earlier)
+    done: dict[str, ModelResult] = {}
     ready: list[str] = []
     running: set[Future[ModelResult]] = set()
 
@@ -72,11 +70,15 @@ def run(
                 pipeline.warehouse.cancel()
                 running = wait(running, timeout=0.05).not_done
             raise
+    clear_out(pipeline)
+    return Report(tuple(done[name] for name in names))
+
+
+def clear_out(pipeline: Pipeline) -> None:
     with suppress(WarehouseError):  # old revisions do no harm, and the next run tries again
         pipeline.state.prune()
     with suppress(WarehouseError):
         pipeline.following.clear_out()
-    return Report(tuple(done[name] for name in names))
 
 
 def _run_model(pipeline: Pipeline, model: Model, refreshed_parents: list[str]) -> ModelResult:
@@ -96,20 +98,28 @@ def _run_model(pipeline: Pipeline, model: Model, refreshed_parents: list[str]) -
         result = result or ModelResult(model.name, Action.SKIPPED)
         if result.action in (Action.SKIPPED, Action.VERIFIED) and not result.due_at:
             pipeline.warehouse.annotate(model.relation, pipeline.about(model))
-        if result.action is not Action.SKIPPED:
-            facts, judgement = pipeline.judge(model)
-            timing = pipeline.timing(model, facts)
-        more: dict[str, Any] = {
-            "reasons": (*result.reasons, *judgement.late),
-            "rows": facts.receipt.rows if facts.receipt else None,
-            "late": bool(judgement.late),
-            "late_rows": facts.receipt.late_rows if facts.receipt else 0,
-            "notes": (*result.notes, *pipeline.standing_notes(model)),
-        }
+        result = finished(pipeline, model, result, (facts, judgement) if result.action is Action.SKIPPED else None)
     except MODEL_ERRORS as error:
         result = failure(model.name, pipeline.explain_failure(model, error), reasons)
-        more = {"checks": error.results if isinstance(error, ChecksFailed) else ()}
-    return replace(result, **vars(timing) | more | {"due_at": result.due_at, "seconds": time.perf_counter() - start})
+        checks = error.results if isinstance(error, ChecksFailed) else ()
+        result = replace(result, **vars(timing) | {"due_at": None}, checks=checks)
+    return replace(result, seconds=time.perf_counter() - start)
+
+
+def finished(
+    pipeline: Pipeline, model: Model, result: ModelResult, judged: tuple[Facts, Judgement] | None = None
+) -> ModelResult:
+    """With what the model's receipt says now. `judged` spares a second look."""
+    facts, judgement = judged or pipeline.judge(model)
+    more: dict[str, Any] = {
+        "reasons": (*result.reasons, *judgement.late),
+        "rows": facts.receipt.rows if facts.receipt and facts.receipt.columns and not facts.receipt.is_view else None,
+        "late": bool(judgement.late),
+        "late_rows": facts.receipt.late_rows if facts.receipt else 0,
+        "notes": (*result.notes, *pipeline.standing_notes(model)),
+        "due_at": result.due_at,
+    }
+    return replace(result, **vars(pipeline.timing(model, facts)) | more)
 
 
 def state_after(pipeline: Pipeline, result: ModelResult, done: Mapping[str, ModelResult]) -> State:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
-from strata_adapters.errors import ModelError
+from strata_adapters.errors import ModelError, Refusal
 from strata_adapters.partitioning import Partition, Slice, SliceSet, everything, is_everything, partitions_in
 from strata_adapters.planning.backfill import backfill_slices
 from strata_adapters.planning.facts import Facts
@@ -127,7 +127,7 @@ def count_touched(slices: frozenset[Slice], found: Differences) -> int:
 
 
 def strict_refusal(model: Model, cause: str) -> ModelError:
-    return ModelError(
+    return Refusal(
         f"--strict forbids rebuilding this model whole: {cause}",
         hint=f"`strata explain {model.name}` points at the SQL. To rebuild it all the same, run without --strict.",
         position=model.declared.name.position(),

@@ -25,6 +25,8 @@ _ASPECTS = {
     "primary_key": "primary_key",
     "merge": "the merge clauses",
     "frozen_after": "frozen_after",
+    "config": "its configuration",
+    "file": "its file",
 }
 CHECKS_CHANGED = Reason(Code.DEFINITION_CHANGED, "the checks changed")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from strata_adapters.errors import ModelError
+from strata_adapters.errors import ModelError, Refusal
 from strata_adapters.planning.decision import FEW
 from strata_adapters.planning.facts import Facts
 from strata_adapters.planning.judgement import changed_aspects
@@ -30,7 +30,7 @@ def removal_refusal(model: Model, before: int, removed: int, policy: Policy) -> 
     """A source that was emptied by mistake must not erase history."""
     if policy.allow_removal or removed <= FEW or removed <= before / 2:
         return None
-    return ModelError(
+    return Refusal(
         f"this refresh would remove {removed:,} of the table's {before:,} partitions, so nothing was changed",
         hint="If the source keeps only recent data, add `frozen_after 30d` to the model. "
         "If the removal is meant, run with --allow-removal.",

@@ -30,15 +30,17 @@ def define(
         "dialect": dialect,
         "timezone": timezone,
         "sources": [_source(source) for source in sorted(sources, key=lambda source: source.name)],
-        "partition_by": [key.lower() if key.isidentifier() else key for key in keys],
         "contract": [[column.name.value, str(column.type), column.not_null] for column in contract],
         "primary_key": _names(*declared.primary_key),
         "merge": declared.merge and _merge(declared.merge),
         "frozen_after": None if declared.frozen_after is None else str(declared.frozen_after.total_seconds()),
     }
-    return {"sql": query.digest, "words": query.words} | {
-        aspect: digest(value) for aspect, value in aspects.items() if value
-    }
+    digests = {aspect: digest(value) for aspect, value in aspects.items() if value}
+    return {"sql": query.digest, "words": query.words} | digests | partition_aspect(keys)
+
+
+def partition_aspect(keys: Sequence[str]) -> dict[str, str]:
+    return {"partition_by": digest([key.lower() if key.isidentifier() else key for key in keys])} if keys else {}
 
 
 def _source(source: Source) -> list[object]:

@@ -153,6 +153,13 @@ class Graph:
     #: Whether it has every model of the project, so that any other table with the project's receipt was left behind.
     is_whole: bool = False
     has_user_objects: bool = False
+    #: Whether its models become known one by one, as dbt compiles them.
+    grows: bool = False
+
+    def source(self, name: str) -> Source | None:
+        """A model that only dbt builds keeps no log, so its changes are found as those of a source are."""
+        model = self.models.get(name)
+        return Source(name, model.relation) if model and model.handed else self.sources.get(name)
 
     def parents(self, name: str) -> list[str]:
         return [parent for parent in self.models[name].inputs if parent in self.models]

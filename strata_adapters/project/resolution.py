@@ -51,10 +51,7 @@ def with_views(graph: Graph, warehouse: Warehouse) -> Graph:
     models = dict(graph.models)
     for name, model in graph.models.items():
         checked = tuple(other for other in models_below(model.check_reads) if other != name)
-        if model.adopts:  # dbt allows what would be a cycle here
-            _add_unless_circular(models, name, models_below(model.reads))
-        else:
-            models[name] = replace(model, indirect=models_below(model.reads), checked_indirectly=checked)
+        models[name] = replace(model, indirect=models_below(model.reads), checked_indirectly=checked)
     return replace(graph, sources=sources, models=in_order(models))
 
 
@@ -65,15 +62,21 @@ def with_user_objects(graph: Graph, warehouse: Warehouse) -> Graph:
         return graph
     types, models = _types_of_sources(graph.sources.values(), warehouse), dict(graph.models)
     for name, model in graph.models.items():
-        # A value's type can choose an operator or a cast, though the SQL never names that type.
         arriving = {each for read in model.reads for each in types.get(read, ())}
-        texts = [model.query.unclocked or model.query.template, model.cdc_delete.template if model.cdc_delete else ""]
-        used = objects_used(" ".join([*texts, *model.partition_by, *sorted(arriving)]), objects)
+        models[name], used = using_objects(models[name], objects, arriving)
         types[name] = {model.relation.name, *arriving, *(each.name for each in used if each.kind == "type")}
-        models[name] = _using(models[name], used)
         if bodies := plain_text(" ".join(each.definition for each in used if not each.steady)):
             _add_unless_circular(models, name, [n for n, m in graph.models.items() if shows(bodies, m.relation.name)])
     return replace(graph, models=in_order(models), has_user_objects=True)
+
+
+def using_objects(
+    model: Model, objects: Sequence[UserObject], arriving: Collection[str]
+) -> tuple[Model, Sequence[UserObject]]:
+    """The types `arriving` from its inputs can choose an operator or a cast, though the SQL never names them."""
+    texts = [model.query.unclocked or model.query.template, model.cdc_delete.template if model.cdc_delete else ""]
+    used = objects_used(" ".join([*texts, *model.partition_by, *sorted(arriving)]), objects)
+    return _using(model, used), used
 
 
 def _key(warehouse: Warehouse, relation: Relation) -> str:

@@ -102,6 +102,11 @@ class Logs:
         self._warehouse.create_table(relation := self.relation(name), select)
         return name, self._warehouse.count_rows([relation])[relation]
 
+    def keep_for_a_run(self, select: str) -> Relation:
+        self._insert(_unclaimed(name := f"old_{os.urandom(12).hex()}"))
+        self._warehouse.create_table(relation := self.relation(name), select)
+        return relation
+
     def relation(self, table: str) -> Relation:
         return self._warehouse.state_relation(table)
 

@@ -74,19 +74,19 @@ class SqlState(State):
                 self._exists = True
 
     def receipt(self, model: Relation, *, again: bool = False) -> Receipt | None:
-        subject = _subject(model)
+        subject = subject_of(model)
         text = (self._read(_RECEIPT, subject) if again else self._receipts).get(subject)
         return formats.read(text, formats.decode_receipt, subject)
 
     def ledger(self, model: Relation, version: str) -> Ledger | None:
-        subject = _subject(model)
+        subject = subject_of(model)
         return formats.read(self._read(_LEDGER, subject).get(subject), partial(formats.decode_ledger, version), subject)
 
     def write(self, model: Relation, receipt: Receipt, ledger: Ledger | None = None) -> None:
         sections = {_RECEIPT: formats.encode_receipt(receipt)}
         if ledger is not None:
             sections[_LEDGER] = formats.encode_ledger(ledger, receipt.version)
-        self._append(_subject(model), sections)
+        self._append(subject_of(model), sections)
 
     def publish(self, publication: Publication) -> Receipt:
         """Where rows and receipt cannot be one commit, an intent comes first, and one left open leads to a rebuild."""
@@ -171,5 +171,5 @@ def _intent(before: Receipt | None, after: Receipt) -> Receipt:
     return replace(old, intent=True, intended_content=content, intended_tables=after.state_tables)
 
 
-def _subject(model: Relation) -> str:
+def subject_of(model: Relation) -> str:
     return str(model).lower()

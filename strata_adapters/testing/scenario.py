@@ -101,7 +101,7 @@ class Scenario:
     def run(self, select: Names = (), *, full_refresh: bool = False) -> Report[ModelResult]:
         """Run the selected models and their ancestors; by default, all whose inputs have been given."""
         with self._pipeline(select, writes=True, full_refresh=full_refresh) as pipeline:
-            return runner.run(pipeline, 1, lambda name, result: None, pipeline.selected, {})
+            return runner.run(pipeline, 1, lambda name, result: None)
 
     def status(self, select: Names = ()) -> Report[ModelStatus]:
         with self._pipeline(select) as pipeline:

@@ -22,9 +22,9 @@ from strata_adapters.warehouse.abilities import (
     RowStorage,
 )
 from strata_adapters.warehouse.defaults import Reading, Writing
-from strata_adapters.warehouse.values import About, Blocks, Origin, Row, Settings, Staged, TableFiles
+from strata_adapters.warehouse.values import About, Blocks, Loan, Origin, Row, Settings, Staged, TableFiles
 
-__all__ = ["About", "Blocks", "Origin", "Row", "Settings", "Staged", "TableFiles", "Warehouse"]
+__all__ = ["About", "Blocks", "Loan", "Origin", "Row", "Settings", "Staged", "TableFiles", "Warehouse"]
 
 
 class Warehouse(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, ClassVar
 
 from strata_adapters.errors import ProjectError
 from strata_adapters.files import FileReader, LocalRows
@@ -122,14 +122,25 @@ class Labelling(Required):
 
 
 class DbtProfiles(Required):
-    """Has a dbt adapter."""
+    """Has a dbt adapter, whose `type` is one of `schemes`. Either it borrows dbt's connections, or it opens its own."""
+
+    #: Whether it sends its statements through `settings.loan`, when there is one.
+    borrows_connections: ClassVar[bool] = False
 
     @classmethod
     def from_dbt_profile(cls, output: Mapping[str, Any]) -> Settings:
-        """How to reach what a target of a dbt profile reaches. The adapter's `type` is one of `schemes`."""
-        hint = "Its Warehouse needs the method from_dbt_profile. The macros still work under plain dbt."
-        raise ProjectError(f"the plugin for {cls.schemes[0]} cannot read a dbt profile", hint=hint)
+        """For a plugin that borrows nothing: how to reach what a target of a dbt profile reaches."""
+        hint = "Its Warehouse must borrow dbt's connections, or have the method from_dbt_profile."
+        raise ProjectError(f"the plugin for {cls.schemes[0]} cannot reach what dbt reaches", hint=hint)
 
     def default_timezone(self) -> str | None:
-        """The zone in which dbt's connection works, if that need not be the one that `from_dbt_profile` gave."""
+        """The zone in which dbt's connection works, if that need not be the one in `settings`."""
         return None
+
+    def session_settings(self) -> Sequence[Sequence[object]]:
+        """The names and values of the connection's other settings that can change a query's result."""
+        return ()
+
+    def locate(self, parts: Sequence[str]) -> Relation | None:
+        """The table that a name of one to three parts means on dbt's connection; None if that cannot be told."""
+        return Relation.of(parts, self.schema)

@@ -25,7 +25,15 @@ class Naming(Required):
         return Relation(self.dialect.fold(name), self.schema)
 
     def state_relation(self, name: str) -> Relation:
-        return Relation(self.dialect.fold(name), self.dialect.fold(self.dialect.state_schema))
+        return Relation(self.dialect.fold(name), self.state_schema)
+
+    @property
+    def state_schema(self) -> str:
+        return self.dialect.fold(self.settings.state_schema or self.dialect.state_schema)
+
+    def own_schemas(self) -> list[str]:
+        """Those that Strata makes. Inside dbt, the schemas of models are dbt's to make."""
+        return [*filter(None, [None if self.settings.state_schema else self.schema]), self.state_schema]
 
     def database(self) -> str | None:
         """The catalog or database that is connected to, in which a name without one is looked for."""
@@ -120,9 +128,8 @@ class Writing(Naming):
 
     def create_schemas(self) -> None:
         """Make the schemas of models and of receipts, where they are missing."""
-        for schema in (self.schema, self.dialect.fold(self.dialect.state_schema)):
-            if schema is not None:
-                self.execute(f"CREATE SCHEMA IF NOT EXISTS {self.dialect.quote(schema)}")
+        for schema in self.own_schemas():
+            self.execute(f"CREATE SCHEMA IF NOT EXISTS {self.dialect.quote(schema)}")
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

@@ -17,6 +17,20 @@ Row = Sequence[Any]
 
 
 @dataclass(frozen=True)
+class Loan:
+    """dbt's connections, as its adapter holds them, and the database and schema of its target."""
+
+    #: This thread's. It stays dbt's, so leave it open and as you found it.
+    connection: Callable[[], Any]
+    #: A new one, which you close.
+    another: Callable[[], Any]
+    database: str | None
+    schema: str
+    #: The adapter's own object for the target.
+    credentials: Any = field(repr=False)
+
+
+@dataclass(frozen=True)
 class Settings:
     """How to connect. Relative paths in the URL start at `folder`. A read-only connection creates nothing."""
 
@@ -26,6 +40,10 @@ class Settings:
     folder: Path = Path()
     #: Statements for each new connection, where the plugin's own `from_dbt_profile` asked for some.
     setup: tuple[str, ...] = ()
+    #: Set inside dbt, for a plugin that `borrows_connections`. The URL then has only its scheme.
+    loan: Loan | None = None
+    #: Where receipts go, if not to the dialect's usual schema.
+    state_schema: str | None = None
     #: Whether nothing else in this process uses the warehouse, as in `strata run`.
     alone: bool = False
 

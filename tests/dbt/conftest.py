@@ -1,8 +1,10 @@
 """A real dbt, in an environment of its own, and throwaway projects for it."""
 
+import json
 import os
 import shutil
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -16,6 +18,26 @@ QUIET = {"DO_NOT_TRACK": "1", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false"}
 PROFILE = "p: {target: dev, outputs: {dev: {type: duckdb, path: warehouse.duckdb, settings: {TimeZone: UTC}}}}"
 
 
+class Programs:
+    """`dbt` and `strata`, of the environment in this folder."""
+
+    def __init__(self, folder, scratch):
+        self.folder = folder
+        self._files = {name: str(scratch / name) for name in ("out", "err")}
+        words = [folder / "python", "-P", Path(__file__).with_name("forking.py")]
+        self._parent = subprocess.Popen(words, env=os.environ | QUIET, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+    def call(self, program, words, folder, environment):
+        request = {"program": program, "words": words, "folder": str(folder), "environment": environment}
+        self._parent.stdin.write(json.dumps(request | self._files).encode() + b"\n")
+        self._parent.stdin.flush()
+        code = int(self._parent.stdout.readline())
+        return Finished(code, *(Path(file).read_text() for file in self._files.values()))
+
+    def close(self):
+        self._parent.communicate()
+
+
 class DbtBox(Sandbox):
     def __init__(self, folder, programs):
         super().__init__(folder)
@@ -23,11 +45,7 @@ class DbtBox(Sandbox):
         self._programs = programs
 
     def call(self, program, *words):
-        environment = os.environ | QUIET | self.environment
-        done = subprocess.run(
-            [self._programs / program, *words], cwd=self.folder, env=environment, capture_output=True, text=True
-        )
-        return Finished(done.returncode, done.stdout, done.stderr)
+        return self._programs.call(program, list(map(str, words)), self.folder, self.environment)
 
     def dbt(self, *words):
         done = self.call("dbt", *words)
@@ -51,8 +69,10 @@ class DbtBox(Sandbox):
 
 
 @pytest.fixture(scope="session")
-def programs():
-    return tool_environment("dbt", "--no-sources", "dbt-core<1.12", *ADAPTERS, *OURS).parent
+def programs(tmp_path_factory):
+    folder = tool_environment("dbt", "--no-sources", "dbt-core<1.12", *ADAPTERS, *OURS).parent
+    with closing(Programs(folder, tmp_path_factory.mktemp("dbt"))) as started:
+        yield started
 
 
 @pytest.fixture

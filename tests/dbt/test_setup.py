@@ -1,13 +1,11 @@
-"""What needs no dbt: `init`, profiles, and the manifest's version."""
+"""What needs no dbt: `init`, and profiles."""
 
 from dataclasses import replace
 
 import pytest
 import yaml
 
-from strata_adapters import ProjectError, get_dialect
-from strata_adapters.dbt.manifest import check_version
-from strata_adapters.dbt.settings import load_settings
+from strata_adapters import get_dialect
 from strata_adapters.project.plugins import warehouse_class
 
 OURS = {"local": "local_packages/strata"}
@@ -52,34 +50,6 @@ def test_init_brings_a_plugins_own_package(box, monkeypatch):
     box.strata("dbt init")
     assert '["p", "strata_acme", "strata"]' in (box.folder / "dbt_project.yml").read_text()
     assert (box.folder / "local_packages/strata_acme/dbt_project.yml").exists()
-
-
-def test_a_missing_profile_says_where_it_was_looked_for(box):
-    box.write("name: p\nprofile: p", "dbt_project.yml")
-    finished = box.strata("dbt run", "--profiles-dir", str(box.folder))
-    assert (finished.code, "--profiles-dir" in finished.err, str(box.folder) in finished.err) == (2, True, True)
-
-
-def test_an_unknown_manifest_version_says_what_to_do():
-    with pytest.raises(ProjectError, match=r"manifest v13.*\n.*Upgrade Strata"):
-        check_version({"metadata": {"dbt_schema_version": "https://schemas.getdbt.com/dbt/manifest/v13.json"}})
-
-
-def test_a_duckdb_profiles_settings_and_attachments_apply(box, monkeypatch):
-    box.sql("create table t as select 7 as n")
-    monkeypatch.setenv("ZONE", "Asia/Tokyo")
-    settings = {"TimeZone": "{{ env_var('ZONE') | as_text }}", "integer_division": True}
-    output = {
-        "type": "duckdb",
-        "path": str(box.folder / "own.duckdb"),
-        "settings": settings,
-        "attach": [{"path": str(box.database), "alias": "other"}],
-    }
-    box.write("profile: p", "dbt_project.yml")
-    box.write(yaml.dump({"p": {"target": "t", "outputs": {"t": output}}}), "profiles.yml")
-    kind = warehouse_class("duckdb")
-    with kind(kind.from_dbt_profile(load_settings(box.folder, None, box.folder, {}).output)) as warehouse:
-        assert warehouse.execute("select n / 2, current_setting('TimeZone') from other.t") == [(3, "Asia/Tokyo")]
 
 
 @pytest.mark.parametrize(

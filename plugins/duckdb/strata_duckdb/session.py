@@ -25,7 +25,7 @@ _STATEMENT_ECHO = re.compile(r"\s*\nLINE \d+: .*\n *\^+\s*")
 
 class Session:
     def __init__(self, settings: Settings) -> None:
-        self.path = database_path(settings)
+        self.path = None if settings.loan else database_path(settings)
         self._settings = settings
         self._database: DuckDBPyConnection | None = None
         self._cursors: list[DuckDBPyConnection] = []
@@ -45,7 +45,7 @@ class Session:
         return self._file.revision()
 
     def execute(self, sql: str) -> list[Row]:
-        cursor = getattr(self._thread, "cursor", None) or self._new_cursor()
+        cursor = self._cursor()
         if threading.current_thread() is threading.main_thread():
             return self._run_aside(cursor, sql)
         return self._run(cursor, sql)
@@ -54,7 +54,7 @@ class Session:
         """This thread can run nothing else until the rows are used up."""
         import duckdb
 
-        cursor = getattr(self._thread, "cursor", None) or self._new_cursor()
+        cursor = self._cursor()
         try:
             cursor.execute(sql)
             while rows := cursor.fetchmany(_ROWS_PER_FETCH):
@@ -87,6 +87,9 @@ class Session:
         self._run(database, "SET autoinstall_known_extensions = false")
         return database
 
+    def _cursor(self) -> DuckDBPyConnection:
+        return getattr(self._thread, "cursor", None) or self._new_cursor()
+
     def _new_cursor(self) -> DuckDBPyConnection:
         with self._opening:
             if self._database is None:
@@ -99,9 +102,6 @@ class Session:
             f"SET SESSION TimeZone = {DIALECT.literal(self._settings.timezone)}; SET SESSION Calendar = 'gregorian';"
             " SET enable_progress_bar = false; SET python_enable_replacements = false",
         )
-        with self._opening:
-            for statement in self._settings.setup:
-                self._run(cursor, statement)
         self._thread.cursor = cursor
         return cursor
 

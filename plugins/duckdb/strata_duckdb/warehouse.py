@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
@@ -19,9 +19,9 @@ from strata_adapters.user_objects import UserObject
 from strata_adapters.warehouse import Blocks, Row, Settings, Staged, Warehouse
 from strata_duckdb.attachments import Attachments, refusal
 from strata_duckdb.blocks import RowIdBlocks
+from strata_duckdb.borrowed import BorrowedSession, settings_that_matter
 from strata_duckdb.catalog import STAMP_PREFIX, Catalog
 from strata_duckdb.confinement import ConfinedSession
-from strata_duckdb.dbt_profile import settings_for
 from strata_duckdb.dialect import DIALECT
 from strata_duckdb.functions import Functions, survey_functions, users_types
 from strata_duckdb.large_tables import LargeTables
@@ -46,11 +46,13 @@ class DuckDBWarehouse(Warehouse):
     default_threads = 4
     # Whoever can open the file can read all of it.
     keeps_copies_private = True
+    borrows_connections = True
     views_sql = "SELECT database_name, schema_name, view_name, sql FROM duckdb_views() WHERE NOT internal"
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self._session = Session(settings)
+        self._session = BorrowedSession(settings, settings.loan) if settings.loan else Session(settings)
+        self.schema = settings.loan.schema if settings.loan else self.schema
         self._catalog = Catalog(self._session)
         self._attachments = Attachments(self._session)
         self._large_tables = LargeTables(self._session)
@@ -65,18 +67,16 @@ class DuckDBWarehouse(Warehouse):
                 hint="DuckDB could not tell the two apart. Give the file another name.",
             )
 
-    @classmethod
-    def from_dbt_profile(cls, output: Mapping[str, Any]) -> Settings:
-        return settings_for(output)
+    def default_timezone(self) -> str:
+        return str(self.execute("SELECT current_setting('TimeZone')")[0][0])
 
-    def default_timezone(self) -> str | None:
-        """The machine's, unless the profile sets one."""
-        import duckdb
+    def session_settings(self) -> Sequence[Row]:
+        return settings_that_matter(self._session)
 
-        if any(statement.startswith('SET "timezone"') for statement in self.settings.setup):
+    def locate(self, parts: Sequence[str]) -> Relation | None:
+        if len(parts) < 3 and self.execute("SELECT current_setting('search_path')")[0][0]:
             return None
-        with duckdb.connect() as plain:
-            return str(plain.execute("SELECT current_setting('TimeZone')").fetchall()[0][0])
+        return Relation.of(parts, "main")
 
     def execute(self, sql: str) -> list[Row]:
         self._catalog.notice(sql)
@@ -140,13 +140,15 @@ class DuckDBWarehouse(Warehouse):
 
     def database(self) -> str:
         """DuckDB names a database after its file."""
+        if self.settings.loan:
+            return str(self.settings.loan.database)
         name = self._session.path.name.lstrip(".").partition(".")[0] if self._session.path else "memory"
         return f"{name}_db" if name.lower() in ("main", "temp", "system") else name
 
     def identify(self, relation: Relation) -> Relation:
-        """The first of two parts may be the database."""
-        if relation.catalog is None and (relation.schema or "").lower() == self.database().lower():
-            return Relation(relation.name, "main")
+        """The first of two parts may be the database. So a schema that is named like it needs all three."""
+        if (relation.schema or "").lower() == self.database().lower():
+            return relation if relation.catalog else Relation(relation.name, "main")
         return super().identify(relation)
 
     def unstable_functions(self, known: Collection[str], unknown: Collection[str]) -> set[str]:

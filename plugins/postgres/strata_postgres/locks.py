@@ -6,7 +6,7 @@ https://www.postgresql.org/docs/current/explicit-locking.html
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,7 @@ from strata_adapters.errors import ConnectionFailed, Locked
 from strata_adapters.lease import Locks
 from strata_adapters.tables import Relation
 from strata_postgres.dialect import DIALECT
-from strata_postgres.session import open_connection, translated
+from strata_postgres.session import translated
 
 if TYPE_CHECKING:
     from psycopg import Connection
@@ -26,8 +26,8 @@ WHERE name IN ('idle_in_transaction_session_timeout', 'transaction_timeout')
 
 
 class AdvisoryLocks(Locks):
-    def __init__(self, url: str, local_settings: str) -> None:
-        self._url = url
+    def __init__(self, connect: Callable[[], Connection[Any]], local_settings: str) -> None:
+        self._connect = connect
         self._local_settings = local_settings
         self._holder: Connection[Any] | None = None
 
@@ -35,7 +35,7 @@ class AdvisoryLocks(Locks):
     def hold(self, targets: Sequence[Relation]) -> Iterator[None]:
         names = ", ".join(DIALECT.literal(str(target)) for target in targets)
         free = "pg_try_advisory_xact_lock(hashtextextended(n, 0))"
-        with closing(open_connection(self._url)) as self._holder:
+        with closing(self._connect()) as self._holder:
             with translated(self._holder):
                 self._holder.execute(f"BEGIN ISOLATION LEVEL READ COMMITTED; {self._local_settings}; {_NEVER_TIME_OUT}")
                 taken = self._holder.execute(

@@ -36,7 +36,7 @@ _ALWAYS_DISTINCT_BYTES = 56
 def create_target(warehouse: Warehouse, staged: Staged) -> None:
     _take_turn_to_name(warehouse, staged.target)
     _create_like(warehouse, staged.target, staged)
-    if staged.target.schema == DIALECT.state_schema:
+    if staged.target.schema == warehouse.state_schema:
         make_private(warehouse, staged.target)
     warehouse.replace_rows(staged, "false")
 

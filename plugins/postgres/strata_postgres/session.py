@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from strata_adapters.drivers import needs_driver, retrying
-from strata_adapters.errors import LEFT_OUT, Conflict, ConnectionFailed, ProjectError, WarehouseError
+from strata_adapters.errors import LEFT_OUT, Conflict, ConnectionFailed, ProjectError, StrataError, WarehouseError
 from strata_adapters.redaction import remember_secret
 from strata_adapters.warehouse import Settings
 from strata_postgres.dialect import DIALECT
@@ -68,6 +68,8 @@ def open_connection(url: str) -> Connection[Any]:
 
 def local_settings(settings: Settings) -> str:
     """What starts each transaction. A setting of the session would pass to the next client of a pooler."""
+    if settings.loan:  # a model's SQL must mean what it means in dbt's own build
+        return ""
     # Fingerprints and keys are made of values' text, which follows these.
     pinned = {"TimeZone": settings.timezone, "DateStyle": "ISO, YMD", "IntervalStyle": "postgres"}
     pinned |= {"extra_float_digits": "3", "bytea_output": "hex", "standard_conforming_strings": "on"}
@@ -82,13 +84,18 @@ def translated(connection: Connection[Any]) -> Iterator[None]:
     try:
         yield
     except psycopg.Error as error:
-        cause = error.diag.message_primary or str(error).splitlines()[0]
-        if connection.broken or connection.closed:
-            hint = "Every table is whole, at its old or its new version. Run again to carry on."
-            raise ConnectionFailed(f"the connection to PostgreSQL was lost: {cause}", hint=hint) from None
-        # Two transactions that create one name at once collide in the catalog's own index.
-        raced = error.sqlstate == _UNIQUE_VIOLATION and error.diag.schema_name == "pg_catalog"
-        kind = Conflict if raced else _KINDS.get(error.sqlstate or "", WarehouseError)
-        outline = cause if (error.sqlstate or "").startswith(_QUOTE_NO_ROWS) else f"{type(error).__name__} ({LEFT_OUT})"
-        message = "; ".join(filter(None, [cause, error.diag.message_detail]))
-        raise kind(message, hint=error.diag.message_hint, outline=outline) from None
+        raise translate(error, is_lost=connection.broken or connection.closed) from None
+
+
+def translate(error: Any, *, is_lost: bool) -> StrataError:
+    """An error of psycopg, or of psycopg2."""
+    cause, state = error.diag.message_primary or str(error).partition("\n")[0], error.diag.sqlstate or ""
+    if is_lost:
+        hint = "Every table is whole, at its old or its new version. Run again to carry on."
+        return ConnectionFailed(f"the connection to PostgreSQL was lost: {cause}", hint=hint)
+    # Two transactions that create one name at once collide in the catalog's own index.
+    raced = state == _UNIQUE_VIOLATION and error.diag.schema_name == "pg_catalog"
+    kind = Conflict if raced else _KINDS.get(state, WarehouseError)
+    outline = cause if state.startswith(_QUOTE_NO_ROWS) else f"{type(error).__name__} ({LEFT_OUT})"
+    message = "; ".join(filter(None, [cause, error.diag.message_detail]))
+    return kind(message, hint=error.diag.message_hint, outline=outline)

@@ -6,14 +6,14 @@ import re
 import tempfile
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
-from strata_adapters.drivers import Connections, build_url, is_read, retrying
+from strata_adapters.drivers import Connections, is_read, retrying
 from strata_adapters.errors import Conflict, ConnectionFailed, WarehouseError
 from strata_adapters.files import LocalRows
 from strata_adapters.lease import Locks
@@ -23,6 +23,7 @@ from strata_adapters.user_objects import UserObject
 from strata_adapters.warehouse import Blocks, Row, Settings, Staged, Warehouse
 from strata_postgres import indexes, storage
 from strata_postgres.access import allow_deletes, is_under_policy, make_private, regclass, run_all
+from strata_postgres.borrowed import SETTINGS, BorrowedConnections
 from strata_postgres.children import add_children
 from strata_postgres.dialect import DIALECT
 from strata_postgres.locking import savepoint, when_free
@@ -42,6 +43,11 @@ FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
 LEFT JOIN pg_collation l ON l.oid = a.attcollation
 WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND c.relname IN ({}) ORDER BY a.attnum
+"""
+_DESCRIBED = """
+SELECT attname, format_type(atttypid, atttypmod), l.oid::regcollation::text, coalesce(l.collisdeterministic, true)
+FROM pg_attribute LEFT JOIN pg_collation l ON l.oid = attcollation
+WHERE attrelid = 'pg_temp.strata_described'::regclass AND attnum > 0 ORDER BY attnum
 """
 # information_schema withholds other owners' definitions, and lacks materialized views. With the search path emptied
 # for the moment, a definition names every table's schema.
@@ -83,6 +89,7 @@ class PostgresWarehouse(Warehouse):
     dialect = DIALECT
     views_sql = _VIEWS
     keeps_copies_private = True
+    borrows_connections = True
     most_keys = 500_000
 
     def __init__(self, settings: Settings) -> None:
@@ -90,29 +97,40 @@ class PostgresWarehouse(Warehouse):
         self._url, schema = split_url(settings.url)
         self.schema = DIALECT.fold(schema) if schema else self.schema
         self._connections = Connections(lambda: open_connection(self._url))
+        self._database = ""
+        if loan := settings.loan:
+            self.schema, self._database, self._connections = loan.schema, str(loan.database), BorrowedConnections(loan)
         self._local_settings = local_settings(settings)
         self._stages: set[Relation] = set()
         self._type_names: dict[tuple[int, int], str] = {}
-        self._database = ""
         self._indexing: dict[Relation, threading.Lock] = {}
 
-    @classmethod
-    def from_dbt_profile(cls, output: Mapping[str, Any]) -> Settings:
-        place = [output.get("user"), output.get("password", output.get("pass")), output.get("host"), output.get("port")]
-        passed = ("schema", "sslmode", "sslcert", "sslkey", "sslrootcert", "connect_timeout")
-        session = {name: str(output[name]).replace(" ", "\\ ") for name in ("role", "search_path") if output.get(name)}
-        options = " ".join(f"-c {name}={value}" for name, value in session.items()) or None
-        parameters = {name: output.get(name) for name in passed} | {"options": options}
-        return Settings(build_url("postgresql", place, [output.get("dbname", output.get("database"))], parameters))
-
     def default_timezone(self) -> str:
-        return str(self.execute("SELECT reset_val FROM pg_settings WHERE name = 'TimeZone'")[0][0])
+        return str(self.execute("SHOW TimeZone")[0][0])
+
+    def session_settings(self) -> Sequence[Row]:
+        found = self.execute(SETTINGS)
+        given = {row[0]: row[1] for row in found}
+        if int(given["extra_float_digits"]) < 1 or given["standard_conforming_strings"] != "on":
+            raise WarehouseError("the connection rounds floats, or has standard_conforming_strings off")
+        return found
+
+    def locate(self, parts: Sequence[str]) -> Relation | None:
+        if len(parts) > 1:
+            return Relation.of(parts, None)
+        table = f"to_regclass({DIALECT.literal(DIALECT.quote(parts[0]))})"
+        found = self.execute(
+            f"SELECT nspname FROM pg_namespace WHERE oid = (SELECT relnamespace FROM pg_class WHERE oid = {table})"
+        )
+        return Relation(parts[0], found[0][0]) if found else None
 
     def execute(self, sql: str) -> list[Row]:
         cursor = self._run(sql)
         return list(cursor.fetchall()) if cursor.description else []
 
     def describe(self, select: str) -> tuple[Column, ...]:
+        if self.settings.loan:
+            return self._describe_as_view(select)
         empty = f"SELECT * FROM (\n{select}\n) AS q LIMIT 0"
         cursor = self._run(empty)
         assert cursor.description is not None and cursor.pgresult is not None
@@ -191,12 +209,12 @@ class PostgresWarehouse(Warehouse):
 
     @cached_property
     def locks(self) -> Locks:
-        return AdvisoryLocks(self._url, self._local_settings)
+        return AdvisoryLocks(self._connections.connect, self._local_settings)
 
     def create_schemas(self) -> None:
         """IF NOT EXISTS still needs the right to create schemas, which a careful administrator withholds."""
         existing = {name for (name,) in self.execute("SELECT nspname FROM pg_namespace")}
-        for schema in {str(self.schema), DIALECT.state_schema} - existing:
+        for schema in set(self.own_schemas()) - existing:
             self.execute(f"CREATE SCHEMA IF NOT EXISTS {DIALECT.quote(schema)}")
 
     @contextmanager
@@ -233,7 +251,7 @@ class PostgresWarehouse(Warehouse):
         is_stage = any(relation.name.startswith(stage.name) for stage in tuple(self._stages))
         with self._atomic():
             self.execute(f"CREATE {'UNLOGGED ' if is_stage else ''}TABLE {table} AS\n{select}")
-            if not is_stage and relation.schema == DIALECT.state_schema:
+            if not is_stage and relation.schema == self.state_schema:
                 make_private(self, relation)
                 self.execute(f"ALTER TABLE {table} REPLICA IDENTITY FULL")  # in case the database is published
             self.execute(f"ANALYZE {table}")
@@ -267,6 +285,17 @@ class PostgresWarehouse(Warehouse):
         with turn, suppress(WarehouseError), self._atomic(), savepoint(self):
             if due := statements():
                 when_free(self, relation, partial(run_all, self, due), waits=False)
+
+    def _describe_as_view(self, select: str) -> tuple[Column, ...]:
+        """psycopg2 does not tell all of a result's types."""
+        with self._atomic():
+            rows = self.execute(
+                f"CREATE TEMPORARY VIEW strata_described AS SELECT * FROM (\n{select}\n) AS q; {_DESCRIBED}"
+            )
+            self.execute("DROP VIEW pg_temp.strata_described")
+        return tuple(
+            _collated(Column(name, DIALECT.parse_type(native)), *collation) for name, native, *collation in rows
+        )
 
     def _freeze_rows(self, table: str) -> None:
         """Make a new table's rows visible to every snapshot, which only COPY can do.
