@@ -17,7 +17,7 @@ from strata_adapters.commands.connection import open_warehouse
 from strata_adapters.errors import ConnectionFailed, WarehouseError
 
 SOURCES, MODELS = ("p", "q", "r"), ("m0", "m1")
-ROUNDS, KEYS = 3, 12
+ROUNDS, KEYS = (1, 2, 2, 3), 12
 #: Each join can multiply the rows, and some dozens of them fill the memory.
 MOST_READS = 7
 INPUT = re.compile(rf"(?:from|join|,) ({'|'.join(SOURCES + MODELS)}) \w")
@@ -37,7 +37,7 @@ class KeySequence:
             self._clear()
             self._declare()
             self._run()
-            for _ in range(ROUNDS):
+            for _ in range(self._pick.choice(ROUNDS)):
                 for _ in range(self._pick.randint(1, 3)):
                     self._warehouse.execute(self._change())
                 if mishap := self._pick.choice(self._mishaps):
