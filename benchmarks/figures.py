@@ -18,6 +18,7 @@ class Figure(TypedDict):
     #: Whether every run gave the rows of a build from scratch.
     right: bool
     peak_mb: NotRequired[float]
+    disk_mb: NotRequired[float]
 
 
 #: By contender or warehouse, then by scenario.

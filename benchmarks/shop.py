@@ -16,7 +16,7 @@ from benchmarks.processes import ROOT, Command, announce, run
 REBUILD = "Rebuild by bare SQL"
 _EXAMPLE = ROOT / "examples/shop"
 #: Strata copies a source only once it has seen it change, so the second hour is the first ordinary one.
-_SCENARIOS = ("Cold", "Hour 1", "Hour 2")
+_SCENARIOS = {"Cold": None, "Hour 1": "hour", "Hour 2": "hour", "Half of all rows": "half"}
 
 
 def trade(orders: int, environment: Environment, scratch: Path) -> Rows:
@@ -37,15 +37,16 @@ def trade(orders: int, environment: Environment, scratch: Path) -> Rows:
 
     strata: Command = [environment.programs / "strata", "run", "--warehouse", DATABASE]
     rows: Rows = {label: {} for label in homes}
-    for hour, scenario in enumerate(_SCENARIOS):
+    for scenario, step in _SCENARIOS.items():
         found = {}
         for label, home in homes.items():
             announce(f"{scenario}: {label}")
-            if hour:
-                run([*generator, "hour", "--database", DATABASE], home)
+            if step:
+                run([*generator, step, "--database", DATABASE], home)
             flush(home)
             finished = run(engine.command(builds, DATABASE) if label == REBUILD else strata, home)
             found[label] = engine.execute(checksums, home / DATABASE)
             rows[label][scenario] = figure = figure_of([(finished.seconds, found[label] == found[REBUILD])])
             figure["peak_mb"] = round(finished.peak_mb)
+            figure["disk_mb"] = sum(file.stat().st_size for file in home.rglob("*") if file.is_file()) >> 20
     return rows

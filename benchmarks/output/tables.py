@@ -17,7 +17,8 @@ def markdown(part: Part) -> str:
     rows = part["rows"]
     first = next(iter(rows.values()))
     has_memory = all("peak_mb" in figure for figure in first.values())
-    header = ["", *first, *(["Peak memory"] if has_memory else [])]
+    has_disk = all("disk_mb" in figure for figure in first.values())
+    header = ["", *first, *["Peak memory"] * has_memory, *["Most on disk"] * has_disk]
     lines = [_line(header), "|---" * len(header) + "|"]
     baseline = REBUILD if REBUILD in rows else ByHand.label
     for label, row in rows.items():
@@ -25,6 +26,8 @@ def markdown(part: Part) -> str:
         cells = [_cell(figure, bare.get(scenario) or _plain(scenario, row)) for scenario, figure in row.items()]
         if has_memory:
             cells.append(f"{max(figure['peak_mb'] for figure in row.values()):,.0f} MB")
+        if has_disk:
+            cells.append(f"{max(figure['disk_mb'] for figure in row.values()):,.0f} MB")
         lines.append(_line([label, *cells]))
     paragraphs = [
         textwrap.fill(f"{part['workload']}.", 120),

@@ -48,6 +48,13 @@ update raw.customers set city = city(customer_id || ' ' || getvariable('now'))
   where is_due(customer_id, 'new job') or is_due(customer_id, 'new home');
 """
 
+UPHEAVAL = """
+update raw.orders set placed_at = placed_at + interval 1 minute where order_id % 2 = 0;
+update raw.items set quantity = quantity + 1 where order_id % 2 = 0;
+update raw.payments set cents = cents + 10 where order_id % 2 = 0;
+update raw.customers set name = name || '.' where customer_id % 2 = 0;
+"""
+
 MACROS = """
 create temp macro dice(id, purpose, sides) as cast(hash(id || ' ' || purpose) % sides as bigint);
 create temp macro city(id) as ['Bergen', 'Cork', 'Ghent', 'Graz', 'Lyon', 'Porto', 'Turin'][1 + dice(id, 'city', 7)];
@@ -83,9 +90,14 @@ def trade_for_an_hour(db: duckdb.DuckDBPyConnection) -> str:
     return f"An hour passes: {new_orders:,} more orders, and changes to old orders, items, payments and customers."
 
 
+def change_half(db: duckdb.DuckDBPyConnection) -> str:
+    db.execute(UPHEAVAL)
+    return "Half of all orders, items, payments and customers change."
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("step", choices=("open", "hour"), help="open leaves a shop that exists as it is")
+    parser.add_argument("step", choices=("open", "hour", "half"), help="open leaves a shop that exists as it is")
     parser.add_argument("--orders", type=int, default=20_000, help="how many to open with (default: 20,000)")
     parser.add_argument("--database", type=Path, default=Path(__file__).with_name("warehouse.duckdb"))
     asked = parser.parse_args()
@@ -97,7 +109,7 @@ def main() -> None:
         if asked.step == "open":
             news = "The shop is open already." if is_open else open_shop(db, asked.orders)
         elif is_open:
-            news = trade_for_an_hour(db)
+            news = trade_for_an_hour(db) if asked.step == "hour" else change_half(db)
         else:
             sys.exit(f"error: {asked.database} has no shop yet. Run the step `open` first.")
         db.commit()

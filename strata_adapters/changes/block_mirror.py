@@ -38,7 +38,7 @@ class BlockMirror(Mirror):
         hashes = self._sum if self._blocks.sums_hashes else self._warehouse.seals([relation]).get(relation, 0)
         mirror = Link(self._source.name, self._new_cursor(), "", table, count, str(hashes))
         self._warehouse.create_table(self._logs.relation(mirror.blocks), f"SELECT * FROM {self._sums}")
-        self._warehouse.index(relation, [[_BLOCK]])
+        self._warehouse.index(relation, [[self._dialect.quote(_BLOCK)]])
         self._logs.add(mirror)
         return mirror
 

@@ -23,11 +23,15 @@ def bucket_sql(dialect: Dialect, join_keys: Sequence[Term], count: int) -> str:
     return dialect.cast(f"ABS({dialect.remainder(hashed, count)})", _INTEGER)
 
 
+def bucket_term(dialect: Dialect, probe: Probe, count: int) -> Term:
+    return Term(bucket_sql(dialect, [key for key in probe.keys if key], count), _INTEGER)
+
+
 def scan_buckets(warehouse: Warehouse, table: str, probe: Probe, version: str | None) -> dict[str, Segment]:
     """One segment, named by its number of buckets."""
     [(rows,)] = warehouse.execute(f"SELECT COUNT(*) AS n FROM {table} AS strata_i")
     count = _FINE if rows <= MOST_STORED else MOST_STORED
-    bucket = Term(bucket_sql(warehouse.dialect, [key for key in probe.keys if key], count), _INTEGER)
+    bucket = bucket_term(warehouse.dialect, probe, count)
     return {str(count): Segment(version, dict(fingerprint(warehouse, table, [bucket], probe.columns).items()))}
 
 

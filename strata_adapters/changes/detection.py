@@ -14,6 +14,7 @@ from strata_adapters.changes.inputs import WHOLE
 from strata_adapters.changes.spreading import ReachFinder
 from strata_adapters.errors import WarehouseError
 from strata_adapters.partitioning import Partition, Slice, SliceSet, everything, is_everything
+from strata_adapters.planning.by_key import prefers_keys
 from strata_adapters.planning.decision import Change, Differences
 from strata_adapters.planning.facts import TableFacts
 from strata_adapters.planning.policy import Policy
@@ -72,7 +73,8 @@ class Detector:
                 advanced = self._advanced(bound, name, trusted, receipt.cursors[name])
             edges[name], records[name] = (edge, advanced) if advanced else _record(bound, name, edge, trusted)
             if name in search.compared:
-                changes[name] = _change(bound, finder, name, edges[name], old, records[name])
+                by_key = advanced is not None and prefers_keys(bound.model, self._policy)
+                changes[name] = _change(bound, finder, name, edges[name], old, records[name], by_key=by_key)
         if receipt and search.follows_date:
             changes["current_date"] = finder.of_date(receipt.today, self._policy.today)
         if (
@@ -110,6 +112,8 @@ class Detector:
     def _advanced(self, bound: BoundModel, name: str, old: InputRecord, cursor: str) -> InputRecord | None:
         """The record as the input's change leaves it, by the keys that it had, unless it then has too many slices."""
         probe = bound.probe(name, bound.edges[name])
+        if probe.by_bucket:
+            return self._follower.advanced(name, bound.inputs[name], probe, old, cursor)
         if old.probe != probe.name or (used := as_recorded(probe, old)) is None:
             return None
         new = self._follower.advanced(name, bound.inputs[name], used, replace(old, probe=used.name), cursor)
@@ -188,7 +192,14 @@ def _as_before(probe: Probe, old: InputRecord | None, segments: Collection[str])
 
 
 def _change(
-    bound: BoundModel, finder: ReachFinder, name: str, edge: Edge, old: InputRecord | None, new: InputRecord
+    bound: BoundModel,
+    finder: ReachFinder,
+    name: str,
+    edge: Edge,
+    old: InputRecord | None,
+    new: InputRecord,
+    *,
+    by_key: bool,
 ) -> Change | None:
     whole = everything(len(bound.partition_terms))
     if old and _typed(old.columns) != _typed(new.columns):
@@ -196,7 +207,7 @@ def _change(
     if old is None or old.probe != new.probe:
         return Change(whole, "it may have changed, and its earlier fingerprints cannot be compared")
     if edge.key_queries:
-        return finder.of_join_keys(edge, old, new)
+        return finder.of_join_keys(edge, old, new, by_key=by_key)
     slices = _differing(old.totals(), new.totals())
     if is_everything(slices) and any(edge.keys):
         edge = Edge.broadcast(len(edge.keys), f"it has rows for over {MOST_LISTED:,} partitions, too many to list")

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from strata_adapters.changes.bound_model import BoundModel
+from strata_adapters.changes.buckets import MOST_STORED, bucket_term
 from strata_adapters.changes.fingerprints import Probe, fingerprint
 from strata_adapters.changes.inputs import WHOLE, FiledTableInput, Input, ModelInput, TableInput
 from strata_adapters.changes.row_changes import WEIGHT, RowChange, difference, hashed
@@ -75,25 +76,31 @@ class Follower:
 
     def advanced(self, name: str, rows: Input, probe: Probe, old: InputRecord, cursor: str) -> InputRecord | None:
         """A table's fingerprints now, from those at the cursor and the change alone."""
-        if not self._logs or not _is_one_table(rows) or probe.by_bucket or old.probe != probe.name:
+        if not self._logs or not _is_one_table(rows) or old.probe != probe.name:
             return None
         present = self._present(name, rows)
         if not present or not (change := self._since(rows, present, cursor)):
             total = present and not any(probe.keys) and _known_total(present, probe.columns)
             parts = {probe.slice_of(()): total} if total and total[0] else None
             return InputRecord(probe.name, probe.columns, {WHOLE: Segment(rows.version, parts)}) if parts else None
-        totals = old.totals()
+        totals, segment, groups = old.totals(), WHOLE, [key for key in probe.keys if key]
+        if probe.by_bucket:
+            [segment] = old.segments
+            groups = [bucket_term(self._dialect, probe, int(segment))]
         try:
-            found = change.fingerprints(self._warehouse, [key for key in probe.keys if key], probe.columns)
+            found = change.fingerprints(self._warehouse, groups, probe.columns)
         except WarehouseError:
             return None
         self._sums[change.table, probe.columns] = sum(n for n, _ in found.values()), sum(h for _, h in found.values())
         for values, (count, hashes) in found.items():
-            part = probe.slice_of(values)
+            part = values if probe.by_bucket else probe.slice_of(values)
             before = totals.get(part, (0, 0))
             totals[part] = (before[0] + count, before[1] + hashes)
-        segment = Segment(rows.version, {part: sums for part, sums in totals.items() if sums[0]})
-        return InputRecord(probe.name, probe.columns, {WHOLE: segment})
+        left = {part: sums for part, sums in totals.items() if sums[0]}
+        # The number of buckets follows that of the rows, and must be the one that a scan would choose.
+        if probe.by_bucket and (int(segment) == MOST_STORED) != (sum(n for n, _ in left.values()) > MOST_STORED):
+            return None
+        return InputRecord(probe.name, probe.columns, {segment: Segment(rows.version, left)})
 
     def trail(
         self,

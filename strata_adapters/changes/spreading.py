@@ -13,7 +13,7 @@ from strata_adapters.changes.predicates import MOST_TERMS, Term, any_of
 from strata_adapters.dialect import Dialect
 from strata_adapters.errors import WarehouseError
 from strata_adapters.partitioning import Partition, Slice, everything, is_everything
-from strata_adapters.planning.decision import Change
+from strata_adapters.planning.decision import FEW, Change
 from strata_adapters.planning.reach import listed_in_reach, seeing
 from strata_adapters.planning.reasons import counted
 from strata_adapters.receipts import InputRecord
@@ -40,12 +40,13 @@ class ReachFinder:
         except WarehouseError as error:
             return self._unknown(detail, error)
 
-    def of_join_keys(self, edge: Edge, before: InputRecord, after: InputRecord) -> Change | None:
+    def of_join_keys(self, edge: Edge, before: InputRecord, after: InputRecord, *, by_key: bool) -> Change | None:
+        """With `by_key`, the changed rows are known, so no input is read to look up more than a few keys."""
         count, buckets = changed_buckets(before, after)
         if not buckets:
             return None
         detail = f"rows changed for {counted(len(buckets), 'join key')}"
-        if len(buckets) > _MOST_CHANGED_BUCKETS:
+        if len(buckets) > (FEW if by_key else _MOST_CHANGED_BUCKETS):
             return Change(self._whole, detail, "too many of its join keys changed to look each up")
         joined = [Term(f"strata_j{number}", key_type) for number, (_, key_type) in enumerate(edge.join_keys)]
         lists = [", ".join(map(str, buckets[at : at + MOST_TERMS])) for at in range(0, len(buckets), MOST_TERMS)]

@@ -98,10 +98,9 @@ class Following:
         grain, quote = job.bound.grain, self._warehouse.dialect.quote
         only_adds = len(grain.inputs) == 1 and grain.adds_up(*followed)
         for name, sought in () if only_adds else lookups(grain, followed).items():
-            if table := self.follower.own_table(name, rows := job.bound.inputs[name]):
-                plain = {quote(column.name): column.name for column in rows.columns}
-                self._warehouse.index(table, [[plain[at] for at in values if at in plain] for values in sought])
-        self._warehouse.index(model.relation, [grain.columns])
+            if table := self.follower.own_table(name, job.bound.inputs[name]):
+                self._warehouse.index(table, sought)
+        self._warehouse.index(model.relation, [list(map(quote, grain.columns))])
 
     def has_moved(self, trail: Trail) -> bool:
         return self.follower.has_moved(trail)

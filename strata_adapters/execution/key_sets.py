@@ -13,6 +13,9 @@ from strata_adapters.state.scratch import Scratch
 from strata_adapters.tables import Column, DataType
 from strata_adapters.warehouse import Warehouse
 
+#: So many can be scanned once for each of as many others.
+_FEW_ROWS = 2_000
+
 
 class NotByKey(Exception):
     """Why a refresh by key was given up."""
@@ -61,6 +64,15 @@ class KeyWork:
         relation = self._scratch.table(select)
         return self._dialect.relation(relation), self._warehouse.count_rows([relation])[relation]
 
+    def looked_up(self, rows: str, values: Sequence[str]) -> str:
+        """A table expression of a FROM clause that picks rows by these values."""
+        if not self._warehouse.misjudges_lookups:
+            return f"(SELECT * FROM {rows})"
+        relation = self._scratch.table(f"SELECT * FROM {rows}")
+        if self._warehouse.count_rows([relation])[relation] > _FEW_ROWS:
+            self._warehouse.index(relation, [values])  # a correlated subquery reads it once for each row
+        return self._dialect.relation(relation)
+
     def key_set(self, sources: Sequence[tuple[Sequence[str], str]], types: Sequence[DataType]) -> KeySet:
         """The distinct values of expressions over their FROM clauses. With no types, it is the one empty key."""
         if not types:
@@ -74,6 +86,8 @@ class KeyWork:
         [(count, *present)] = self._warehouse.execute(f"SELECT COUNT(*) AS n, {', '.join(counts)} FROM {table}")
         if count > self._warehouse.most_keys:
             raise NotByKey(f"the change reaches more than {self._warehouse.most_keys:,} keys")
+        if len(types) > 1 and count > _FEW_ROWS:
+            self._warehouse.index(relation, [[self._dialect.quote(f"strata_k{at}")] for at in range(len(types))])
         return KeySet(self._dialect, table, types, int(count), [each < count for each in present])
 
     def change(self, new: str, old: str, columns: Sequence[Column]) -> RowChange:

@@ -87,5 +87,5 @@ def narrowed(work: KeyWork, grain: Grain, tables: Mapping[str, str], keys: KeySe
     found = []
     for number, name in enumerate(grain.inputs):
         routes = [route for route in grain.routes if route.occurrence == number and number not in grain.broadcast]
-        found.append(f"(SELECT * FROM {rows_of(*routes)})" if routes else tables[name])
+        found.append(work.looked_up(rows_of(*routes), routes[0].values) if routes else tables[name])
     return found

@@ -39,6 +39,11 @@ def may_follow(model: Model, policy: Policy) -> bool:
     return not (policy.partial == "never" or model.handed or model.declared.batch_size)
 
 
+def prefers_keys(model: Model, policy: Policy) -> bool:
+    """Whether nobody asked for its partitions, so that it may go by key without finding out which of them are due."""
+    return policy.partial == "auto" and may_follow(model, policy) and not (policy.strict or policy.backfill)
+
+
 def is_pausing(facts: Facts, policy: Policy) -> bool:
     cost = facts.receipt.cost if facts.receipt else None
     return policy.partial == "auto" and cost is not None and cost.misses % (_TRIES + _PAUSE) >= _TRIES

@@ -96,8 +96,11 @@ class RowStorage(Required):
 class Indexes(Required):
     """Finds a few keys faster with an index. None of this may fail a run, and it is never asked of a source."""
 
+    #: Whether the planner underrates joins of rows that were looked up, so that those are put in tables first.
+    misjudges_lookups: bool = False
+
     def index(self, relation: Relation, lookups: Collection[Sequence[str]]) -> None:
-        """Rows of this table will be looked up by each of these lists of columns."""
+        """Rows of this table will be looked up by each of these lists of expressions. A bare column is quoted."""
 
     def drop_indexes(self, relation: Relation) -> None:
         """Those that `index` made, before all rows are replaced."""

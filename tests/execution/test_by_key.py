@@ -191,6 +191,21 @@ def test_a_partitioned_model_goes_by_key_only_where_many_partitions_are_reached(
     duck.assert_equals("m", sql), duck.assert_equals("below", BELOW)
 
 
+def test_a_joined_input_of_a_partitioned_model_is_not_scanned_by_join_key_again(place, monkeypatch):
+    monkeypatch.setattr(by_key, "COSTLY_ROWS", 0), monkeypatch.setattr(by_key, "COSTLY_SECONDS", 0)
+    sql = "select o.id, o.buyer, o.ds, i.w as top, o.note from orders o join items i on i.id = o.id"
+    place.sql("create table items as select cast(i as int) as id, 0 as w from generate_series(0, 299) t(i)")
+    start(place, sql, "partition_by [ds]", partial="auto")
+    changed(place, "update items set w = 1 where id < 12")
+    if place.kind != "lake":
+        monkeypatch.delattr("strata_adapters.changes.inputs.scan_buckets")
+    assert changed(place, "update items set w = 2 where id < 12")["m"].keys.count == 12
+    monkeypatch.undo()
+    assert changed(place, "update items set w = 3 where id = 1")["m"].partitions == [["2025-01-02"]]
+    place.assert_equals("m", sql)
+    assert place.run()["m"].action == "skipped"
+
+
 def test_frozen_rows_stay_out_of_a_refresh_by_key(duck):
     sql = "select buyer, ds, max(v) over (partition by buyer) as top, note from orders"
     duck.sql(ORDERS), duck.write(f"model m {{ partition_by [ds] frozen_after 10d sql {{ {sql} }} }}")

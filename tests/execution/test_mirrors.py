@@ -213,7 +213,7 @@ def test_what_a_trigger_alters_is_not_sealed_in(postgres):
 @pytest.fixture
 def indexed(postgres, monkeypatch):
     """Lists the tables that have an index of Strata's."""
-    monkeypatch.setattr(indexes, "LEAST_ROWS", 0), monkeypatch.setattr(indexes, "LEAST_VALUES", 100)
+    monkeypatch.setattr(indexes, "LEAST_VALUES", 100)
     listed = f"select split_part(tablename, '_', 1) from pg_indexes where indexname ^@ '{indexes.PREFIX}'"
     return lambda: [name for (name,) in postgres.select(listed)]
 

@@ -55,13 +55,13 @@ def test_the_shop_marks_a_table_that_differs_from_the_rebuild(tmp_path, monkeypa
     def idle_in_the_second_hour(command, folder):
         if command[1] == "run":
             strata_runs.append(command)
-            command = command if len(strata_runs) < 3 else [command[0], "--help"]
+            command = command if len(strata_runs) != 3 else [command[0], "--help"]
         return real(command, folder)
 
     monkeypatch.setattr(shop, "run", idle_in_the_second_hour)
     rows = shop.trade(2000, Environment(Path(sys.executable).parent), tmp_path)
-    assert [figure["right"] for figure in rows["Strata"].values()] == [True, True, False]
-    assert tables.markdown(Part(workload="A shop", setting="Here", rows=rows)).count(tables.TIMES) == 2
+    assert [figure["right"] for figure in rows["Strata"].values()] == [True, True, False, True]
+    assert tables.markdown(Part(workload="A shop", setting="Here", rows=rows)).count(tables.TIMES) == 3
 
 
 def test_a_repeat_finds_the_very_files_that_the_first_run_found(tmp_path):

@@ -6,7 +6,7 @@ from strata_adapters.tables import Relation
 from strata_adapters.warehouse import Blocks
 from strata_duckdb.dialect import DIALECT
 
-_BLOCK = "(rowid >> 7)"
+_BLOCK = "(rowid >> 6)"
 
 
 class RowIdBlocks(Blocks):

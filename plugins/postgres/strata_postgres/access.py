@@ -20,6 +20,9 @@ _PUBLISHED = f"""
 SELECT 1 FROM pg_publication_tables JOIN pg_namespace n ON n.nspname = schemaname
 JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = tablename WHERE c.oid IN ({_FAMILY}) LIMIT 1
 """
+_MAY_NEED_IDENTITIES = """
+SELECT 1 FROM pg_class WHERE oid = {table} AND (relkind = 'p' AND relreplident <> 'd' OR EXISTS (TABLE pg_publication))
+"""
 # A child takes its parent's indexes, but not the choice among them.
 _IDENTITIES = f"""
 SELECT format('ALTER TABLE %s REPLICA IDENTITY %s', c.oid::regclass, coalesce((
@@ -65,5 +68,7 @@ def allow_deletes(warehouse: Warehouse, table: Relation) -> None:
 
     https://www.postgresql.org/docs/current/logical-replication-publication.html
     """
+    if not warehouse.execute(_MAY_NEED_IDENTITIES.format(table=regclass(table))):
+        return
     if statements := [sql for (sql,) in warehouse.execute(_IDENTITIES.format(table=regclass(table)))]:
         when_free(warehouse, table, partial(run_all, warehouse, statements))

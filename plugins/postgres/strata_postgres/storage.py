@@ -15,7 +15,6 @@ from strata_adapters.warehouse import Blocks, Warehouse
 from strata_postgres.access import regclass
 from strata_postgres.dialect import DIALECT
 
-_PAGES_PER_BLOCK = 2
 # A column that is dropped and added again has other values under the same `xmin`. So has one whose text comes from the
 # catalog, as an enum's or a regclass's does, or that is computed when it is read; those give no row here.
 _COLUMNS = """
@@ -42,14 +41,13 @@ WHERE NOT (relhasrules OR relrowsecurity) AND has_table_privilege(c.oid, 'SELECT
 """
 
 
-class PageRanges(Blocks):
+class Pages(Blocks):
     def __init__(self, relation: Relation, seed: int, pages: int) -> None:
-        first = f"strata_b.strata_block * {_PAGES_PER_BLOCK}"
         self._seed = seed
-        self._all = f"generate_series(0, {pages // _PAGES_PER_BLOCK}::bigint) AS strata_b (strata_block)"
+        self._all = f"generate_series(0, {pages}::bigint) AS strata_b (strata_block)"
         self._rows = (
-            f"ONLY {DIALECT.relation(relation)} WHERE ctid >= format('(%s,0)', {first})::tid"
-            f" AND ctid < format('(%s,0)', {first} + {_PAGES_PER_BLOCK})::tid"
+            f"ONLY {DIALECT.relation(relation)} WHERE ctid >= format('(%s,0)', strata_b.strata_block)::tid"
+            f" AND ctid < format('(%s,0)', strata_b.strata_block + 1)::tid"
         )
 
     def sums(self, row_hash: str) -> str:
@@ -67,7 +65,7 @@ def blocks(warehouse: Warehouse, relation: Relation, columns: Sequence[Column]) 
     warehouse.execute(f"SET LOCAL enable_tidscan = on; SELECT FROM {DIALECT.relation(relation)} LIMIT 0")
     names = ", ".join(DIALECT.literal(column.name) for column in columns)
     found = warehouse.execute(_BLOCKS.format(f"attname IN ({names})", regclass(relation)))
-    return PageRanges(relation, *found[0]) if found else None
+    return Pages(relation, *found[0]) if found else None
 
 
 def seals(warehouse: Warehouse, relations: Sequence[Relation], where: str) -> dict[Relation, int]:

@@ -73,6 +73,9 @@ WHERE inhparent = {0} AND NOT relispartition
 """
 _BEGINS = re.compile(r"\s*(BEGIN|START\s+TRANSACTION)\b", re.IGNORECASE)
 _CREATES_IF_MISSING = re.compile(r"CREATE (SCHEMA|TABLE) IF NOT EXISTS ")
+_ANALYZE_ROUGHLY = (
+    "SET LOCAL default_statistics_target = 10; ANALYZE {}; SET LOCAL default_statistics_target TO DEFAULT"
+)
 _COPY_BYTES = 1 << 20
 # The planner takes a scan for cheaper than a few thousand lookups, and compiles statements that end in milliseconds.
 # A subquery that outgrows work_mem is no longer hashed, but scanned again for each row.
@@ -91,6 +94,7 @@ class PostgresWarehouse(Warehouse):
     keeps_copies_private = True
     borrows_connections = True
     most_keys = 500_000
+    misjudges_lookups = True
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -254,7 +258,7 @@ class PostgresWarehouse(Warehouse):
             if not is_stage and relation.schema == self.state_schema:
                 make_private(self, relation)
                 self.execute(f"ALTER TABLE {table} REPLICA IDENTITY FULL")  # in case the database is published
-            self.execute(f"ANALYZE {table}")
+            self.execute(_ANALYZE_ROUGHLY.format(table) if is_stage else f"ANALYZE {table}")
 
     def replace_table(self, staged: Staged) -> str:
         with self._atomic():
