@@ -68,7 +68,7 @@ class Ages:
     @cached_property
     def _promised_upstream(self) -> dict[str, list[str]]:
         graph = self._graph
-        upstream = {name: [name] for name, source in graph.sources.items() if source.freshness.thresholds}
+        upstream = {name: [name] for name, source in list(graph.sources.items()) if source.freshness.thresholds}
         for model in graph.models.values() if upstream else ():
             upstream[model.name] = sorted({name for read in model.reads for name in upstream.get(read, ())})
         return upstream

@@ -38,11 +38,12 @@ class Hooks:
     def applied_to(self, recipe: Recipe) -> Recipe:
         """A hook that only writes other tables is no part of what the node is. `logging` has its text."""
         effect, own = self.effect, self._own
-        if effect.is_opaque:
-            return recipe.opaque("it has a hook that Strata cannot see through")
+        if effect.is_opaque or any(hook.when == "header" and hook.effect.writes for hook in self._hooks):
+            return recipe.opaque("it has a hook or a header that Strata cannot see through")
         texts = [[hook.when, hook.sql, hook.given.get("transaction")] for hook in self._hooks if not self._logs(hook)]
         unsteady = any(h.effect.is_unsteady or h.effect.reads for h in self._hooks if own in h.effect.writes)
         volatile = "a hook changes its rows by what Strata does not follow" if unsteady else None
+        volatile = "a hook or its header changes the session" if effect.sets_session else volatile
         shaping = (*recipe.shaping, *texts)
         return replace(
             recipe, shaping=shaping, handed=recipe.handed or self.why_whole, volatile=recipe.volatile or volatile
@@ -61,8 +62,8 @@ class Hooks:
         """Why the hooks cannot be run around a table that stays."""
         if self._own in self.effect.writes:
             return "a hook may change its rows"
-        if self.effect.sets_session or any(hook.when == "header" and hook.effect.writes for hook in self._hooks):
-            return "a hook or its sql_header changes the session"
+        if self.effect.sets_session:
+            return "a hook or its header changes the session"
         if any(self._own in hook.effect.attaches and hook.effect.is_repeatable for hook in self._hooks):
             return "one hook both alters its table and does other work"
         return "a hook queries the warehouse while it is rendered" if self._asks else None

@@ -63,7 +63,8 @@ class DbtPipeline(Pipeline):
     def plan(self, model: Model, facts: Facts, judgement: Judgement, waiting: Sequence[str] = ()) -> Job:
         if self.nodes[model.name].is_view:
             return self._view(model, facts, judgement, waiting)
-        if model.query.volatile and judgement.need >= Need.EVALUATE and not self.policy.thresholds_of(model):
+        needs_no_ledger = not (self.policy.thresholds_of(model) or model.partition_by)
+        if model.query.volatile and judgement.need >= Need.EVALUATE and needs_no_ledger:
             return self.blind(model, facts, judgement.reasons, model.query.volatile)
         try:
             return super().plan(model, facts, judgement, waiting)

@@ -65,7 +65,7 @@ class Recipes:
         if getattr(node, "language", "sql") not in ("sql", None):
             return Recipe(shaping=(node.raw_code,)).opaque("a Python model can read anything")
         is_table = kind == "model" and materialized == "table"
-        overrides = self._overrides(materialized)
+        overrides = self._overrides(materialized, node.package_name)
         idle = _IDLE | _IDLE_IN_A_TABLE if is_table and not overrides else _IDLE - {"meta"} if overrides else _IDLE
         settings = {key: value for key, value in config.to_dict(omit_none=True).items() if key not in idle}
         # An empty list of grantees revokes, and `false` can undo a default.
@@ -124,12 +124,12 @@ class Recipes:
     def _find_materialization(self, name: str) -> Any:
         return self._manifest.find_materialization_macro_by_name(self._config.project_name, name, self._adapter.type())
 
-    def _find_overrides(self, materialized: str) -> list[Any]:
+    def _find_overrides(self, materialized: str, package: str) -> list[Any]:
         """The project's macros that take the place of those through which dbt builds, and all that they call."""
         macros = self._manifest.macros
         used = {_stem(each.name) for each in self._called([self._materialization(materialized)])}
         dispatched = {name for entry in self._config.dispatch or () for name in entry.get("search_order", ())}
-        packages = {self._config.project_name, *dispatched} - self._trusted
+        packages = {self._config.project_name, package, *dispatched} - self._trusted
         strategies = materialized in ("incremental", "snapshot")
         own = [
             macro

@@ -90,6 +90,8 @@ def open_session(task: Any, selected: Collection[str], options: Options, *, writ
             else:
                 warehouse.settings = replace(warehouse.settings, state_schema=None)
         with closing(DbtPipeline(warehouse, outline, policy, cache, names, writes=writes)) as pipeline:
+            if writes:  # a role that may not keep receipts is told so once
+                pipeline.state.prepare()
 
             def is_secret(text: str) -> bool:
                 return secrets is None or any(secret in text for secret in secrets)

@@ -105,7 +105,7 @@ class Turn:
     def _may_feed(self, model: Model) -> bool:
         """Whether a pre-hook may write one of its inputs, and can be run ahead of the build."""
         written, graph = self._hooks.written_first, self._pipeline.graph
-        if not written or self._recipe.is_opaque:
+        if not written or self._recipe.volatile:
             return False
         relations = [(graph.models.get(name) or graph.sources[name]).relation for name in model.inputs]
         return any(at and (at.name.lower() in written or self._pipeline.inventory.was_view(at)) for at in relations)

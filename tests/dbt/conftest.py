@@ -6,9 +6,11 @@ import shutil
 import subprocess
 from contextlib import closing
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 import pytest
 
+from strata_adapters import connect
 from support import Finished, Sandbox, tool_environment
 
 ROOT = Path(__file__).parent.parent.parent
@@ -47,6 +49,9 @@ class DbtBox(Sandbox):
     def call(self, program, *words):
         return self._programs.call(program, list(map(str, words)), self.folder, self.environment)
 
+    def query(self, sql):
+        return self.sql(sql)
+
     def dbt(self, *words):
         done = self.call("dbt", *words)
         assert done.code == 0, done.out[-3000:] + done.err
@@ -83,6 +88,44 @@ def project(tmp_path, programs):
     box.write(PROFILE, "profiles.yml")
     shutil.copytree(ROOT / "strata_adapters/dbt/package", tmp_path / "dbt_packages/strata")
     return box
+
+
+class Target(DbtBox):
+    """An empty project whose models go to the schema `marts` of a database of its own."""
+
+    def __init__(self, folder, programs, kind, url=None):
+        super().__init__(folder, programs)
+        self.kind, self.url, self.name = kind, url or f"duckdb://{self.database}", "warehouse"
+        self.output = {"type": "duckdb", "path": "warehouse.duckdb", "settings": {"TimeZone": "UTC"}}
+        if url:
+            parts = urlsplit(url)
+            self.name = parts.path[1:]
+            self.output = {"type": "postgres", "host": parts.hostname, "port": parts.port, "dbname": self.name}
+            self.output |= {"user": parts.username, "password": unquote(parts.password)}
+        self.write("name: p\nprofile: p\nmodels: {p: {+materialized: table}}\n", "dbt_project.yml")
+        self.profile()
+
+    def profile(self, **settings):
+        output = self.output | {"schema": "marts"} | settings
+        self.write(json.dumps({"p": {"target": "dev", "outputs": {"dev": output}}}), "profiles.yml")
+
+    def query(self, sql):
+        with connect(self.url) as warehouse:
+            return [tuple(row) for row in warehouse.execute(sql)]
+
+
+@pytest.fixture(params=["duckdb", "postgres"])
+def new_target(request, tmp_path_factory, programs):
+    def new():
+        url = request.getfixturevalue("new_postgres_database")() if request.param == "postgres" else None
+        return Target(tmp_path_factory.mktemp("target"), programs, request.param, url)
+
+    return new
+
+
+@pytest.fixture
+def target(new_target):
+    return new_target()
 
 
 @pytest.fixture

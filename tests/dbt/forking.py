@@ -19,6 +19,7 @@ import strata_adapters.cli
 def command(program, words, folder, environment, out, err):
     os.chdir(folder)
     os.environ.update(environment)
+    sys.path[:0] = filter(None, [environment.get("PYTHONPATH")])
     time.tzset()
     for number, file in ((1, out), (2, err)):
         os.dup2(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), number)
