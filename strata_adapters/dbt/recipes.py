@@ -97,6 +97,10 @@ class Recipes:
         materialized = node.get_materialization()
         if materialized == "incremental" and node.config.incremental_strategy == "microbatch":
             return "microbatch follows the clock"
+        if pointer := getattr(node.config, "latest_version_pointer", None):
+            by_default = getattr(self._config.args, "latest_version_pointer_enabled_by_default", False)
+            if node.is_latest_version and (by_default if pointer.enabled is None else pointer.enabled):
+                return "dbt makes a view of its latest version"
         macro = self._materialization(materialized)
         if materialized not in _KNOWN_MATERIALIZATIONS or not macro or macro.package_name not in self._trusted:
             return f"Strata cannot see through the materialization {materialized}"

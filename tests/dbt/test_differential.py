@@ -7,9 +7,14 @@ import json
 import os
 import random
 from collections import Counter
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 from dbt import every_kind
+from dbt.conftest import OURS, Programs, Target
+
+from support import tool_environment
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("dbt")]
 STEPS, SEED = int(os.environ.get("STRATA_DBT_STEPS", "5")), int(os.environ.get("STRATA_SEED", "1"))
@@ -83,15 +88,30 @@ BREAKS = [
 
 
 def test_dbt_ends_the_same_with_strata_as_without(new_target):
+    play(new_target, STEPS, random.Random(SEED))
+
+
+@pytest.mark.parametrize("version", ["1.10", "1.12"])
+def test_so_do_its_other_versions(version, tmp_path_factory):
+    left_out = f"--excludes={Path(__file__).with_name('left_out.txt')}"
+    needed = [f"dbt-core=={version}.*", "dbt-duckdb", "dbt-postgres", *OURS]
+    folder = tool_environment(f"dbt-{version}", "--no-sources", left_out, *needed).parent
+    with closing(Programs(folder, tmp_path_factory.mktemp("dbt"))) as programs:
+        play(lambda: Target(tmp_path_factory.mktemp("target"), programs, "duckdb"), STEPS // 4, random.Random(SEED))
+
+
+def play(new_target, steps, pick):
     plain, ours = copies = Copy(new_target(), False), Copy(new_target(), True)
-    pick, models, mending, picks = random.Random(SEED), every_kind.models(ours.box.kind), [], Counter()
-    for step in range(STEPS + 1):
+    models, mending, picks = every_kind.models(ours.box.kind), [], Counter()
+    for step in range(steps + 1):
         statements, files, words, variables = [], {}, ["build"], {}
         for statement, name in mending:
             statements += [statement] if statement else []
             files |= {f"models/{name}.sql": models[name].replace("$", "0")} if name else {}
         mending = []
-        if step:
+        if step == 1:
+            statements = ["update raw.orders set cents = 3 where id = 0"]
+        elif step:
             statements += [a_change(pick, step * 3 + each) for each in range(pick.choice([0, 1, 2, 3]))]
             name, chance = pick.choice(list(models)), pick.random()
             if chance < 0.25:

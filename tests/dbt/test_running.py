@@ -26,15 +26,18 @@ def append(file, text):
     file.write_text(file.read_text() + text)
 
 
+OFF = ("--vars", "{strata_enabled: false}")
+
+
 def test_the_example(shop):
-    shop.dbt("build")
+    shop.dbt("build", *OFF)
     expected = {table: shop.rows(table) for table in TABLES}
     shop.database.unlink()
     assert set(shop.actions("build").values()) == {"built"}
     assert {table: shop.rows(table) for table in TABLES} == expected
     assert shop.rows("runs") == [("end", "7"), ("start", "0")]
 
-    assert shop.actions("build") == {}
+    assert shop.dbt("build").out.count("FRESH") == 5
 
     append(shop.folder / "seeds/orders.csv", LATE_ROW)
     plan = shop.strata("plan")
@@ -50,7 +53,7 @@ def test_the_example(shop):
         "customers": "keyed",
     }
     refreshed = {table: shop.rows(table) for table in TABLES}
-    shop.dbt("run", "--full-refresh")
+    shop.dbt("run", "--full-refresh", *OFF)
     assert {table: shop.rows(table) for table in TABLES} == refreshed != expected
 
     append(shop.folder / "seeds/orders.csv", LATE_ROW)
@@ -69,7 +72,7 @@ def test_the_example_on_postgres(shop):
             kept="{{ config(materialized='strata_partitions') }}{{ strata.partition_by('ds') }} select null::date as ds"
         )
         shop.environment = {"SHOP_PASSWORD": PASSWORD}
-        shop.dbt("build")
+        shop.dbt("build", *OFF)
         assert shop.actions("build")["daily_revenue"] == "built"
         assert db.execute("SELECT count(*) FROM shop.kept") == [(1,)]
 
