@@ -3,22 +3,29 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from strata_adapters.changes.input_set import tables_written
 from strata_adapters.changes.inventory import resolved
-from strata_adapters.commands.configured import ConfiguredWarehouse, Connector, Names, PathLike, listed, named_warehouse
+from strata_adapters.commands.configured import (
+    AnyProject,
+    ConfiguredWarehouse,
+    Connector,
+    Names,
+    PathLike,
+    listed,
+    named_warehouse,
+)
 from strata_adapters.commands.status import plan_models, status_of_models
 from strata_adapters.dialect import Dialect
 from strata_adapters.errors import ProjectError
 from strata_adapters.execution import runner
 from strata_adapters.execution.pipeline import Pipeline
-from strata_adapters.execution.results import ModelResult, ModelStatus, Report
+from strata_adapters.execution.results import Json, ModelResult, ModelStatus, Report
 from strata_adapters.language.declarations import Text
 from strata_adapters.language.freshness import Cutoff
 from strata_adapters.lineage import announced
@@ -32,14 +39,17 @@ from strata_adapters.project.graph import Graph
 from strata_adapters.project.linking import Linker
 from strata_adapters.project.plugins import get_dialect
 from strata_adapters.project.resolution import with_full_names
+from strata_adapters.tables import Relation
 from strata_adapters.warehouse import Warehouse
 
 if TYPE_CHECKING:
+    from strata_adapters.catalog.lake import Lake
     from strata_adapters.catalog.sight import Seen
     from strata_adapters.commands.compile import CompiledModel
     from strata_adapters.commands.explain import Explanation
-    from strata_adapters.commands.query.running import Models
     from strata_adapters.commands.verify import Verification
+
+T = TypeVar("T")
 
 
 def load_project(
@@ -65,12 +75,12 @@ def load_project_or_warehouse(
         likely = (
             (here / CONFIG_FILE).exists() or any(here.glob(f"?*{SUFFIX}")) or not named_warehouse(warehouse, target)
         )
-        if not likely or not _holds_project(here):
+        if not likely or not project_files(here):
             return ConfiguredWarehouse(here, warehouse, target, variables)
     return Project(Path(path or here), warehouse, target, variables)
 
 
-class Project(ConfiguredWarehouse):
+class Project(AnyProject):
     """A project's files as they were when loaded. Each method connects, does its work, and disconnects."""
 
     def __init__(
@@ -79,6 +89,7 @@ class Project(ConfiguredWarehouse):
         location = locate(path)
         super().__init__(location.folder, warehouse, target, variables)
         self._declarations = read_declarations(location, self._config.dialect in BACKSLASH_DIALECTS)
+        self._path = path.absolute()
         self._warehouse_was_asked_for = bool(warehouse or target)
         self._cache = Cache(self.folder)
         # One file of several may read the models of the others.
@@ -217,13 +228,11 @@ class Project(ConfiguredWarehouse):
         return set(selected)
 
     def _states(self, warehouse: Warehouse, names: Collection[str], policy: Policy) -> Sequence[ModelStatus]:
-        """As `status` tells them, on a connection that is open, and without a record or an alert."""
         if seen := self._seen():
             return self._states_as_seen(seen, names, policy)
         return self._states_on(warehouse, names, policy)
 
     def _seen(self) -> Seen | None:
-        """What the principal of STRATA_TOKEN may know of the project, if that is not all of it."""
         if "STRATA_TOKEN" not in os.environ or not self.is_lake:
             return None
         from strata_adapters.catalog.sight import seen_by
@@ -253,10 +262,28 @@ class Project(ConfiguredWarehouse):
         graph = self._link(warehouse.dialect, warehouse.schema, self._policy(None), warehouse.catalog)
         return with_full_names(graph, warehouse)
 
-    def _models(self, now: Instant) -> Models:
-        from strata_adapters.commands.query.running import Models
+    def _files(self) -> list[Path]:
+        models = self._declarations.models.values()
+        return [*project_files(self._path), *(Path(model.sql.path) for model in models if model.sql and model.sql_file)]
 
-        return Models(self._declarations, self._states, partial(self.run, now=now))
+    def _tables(self, warehouse: Warehouse) -> dict[str, Relation]:
+        return {name: warehouse.model_relation(name) for name in self.model_names}
+
+    def _refresh(self, names: Collection[str], now: Instant = None) -> Report[ModelResult]:
+        from strata_adapters.commands.query.freshness import selector_for
+
+        return self.run([f"+{selector_for(name)}" for name in names], now=now)
+
+    def _look(self, names: Collection[str], work: Callable[[Pipeline], T]) -> T:
+        from strata_adapters.commands.query.freshness import selector_for
+
+        with self._pipeline(list(map(selector_for, names)), self._policy(None), with_ancestors=True) as pipeline:
+            return work(pipeline)
+
+    def _lineage(self, name: str, column: str | None, direction: str, lake: Lake | None) -> Json:
+        from strata_adapters.lineage.answer import lineage_json
+
+        return lineage_json(name, column=column, direction=direction, lake=lake, project=self)
 
     def _declared(self) -> Declarations:
         return self._declarations
@@ -274,8 +301,8 @@ class Project(ConfiguredWarehouse):
         return replace(graph, cutoffs={**graph.cutoffs, **asked}, project=self._config.name, is_whole=self._is_whole)
 
 
-def _holds_project(folder: Path) -> bool:
+def project_files(path: Path) -> tuple[Path, ...]:
     try:
-        return bool(locate(folder).files)
+        return locate(path).files
     except ProjectError:
-        return False
+        return ()

@@ -60,6 +60,21 @@ class Connections(Generic[ConnectionT]):
             _close(self._by_thread.popitem()[1])
 
 
+class LentConnections(Connections[ConnectionT]):
+    """dbt's, which it opens and closes. `connect` gives a new one, which is the caller's to close."""
+
+    def __init__(self, lent: Callable[[], ConnectionT], another: Callable[[], ConnectionT]) -> None:
+        super().__init__(another)
+        self._lent = lent
+
+    def current(self) -> ConnectionT:
+        connection = self._by_thread[threading.current_thread()] = self._lent()
+        return connection
+
+    def close(self) -> None:
+        self._by_thread.clear()
+
+
 def _close(connection: Closeable | None) -> None:
     if connection is not None:
         with suppress(Exception):  # it may already be broken, and drivers disagree on what they raise then

@@ -42,7 +42,9 @@ def _seconds_between_checks(text: str) -> float:
 
 OPTIONS: dict[str, dict[str, Any]] = {
     "--warehouse": {"metavar": "URL", "help": "a URL or a .duckdb file; else STRATA_WAREHOUSE, else strata.toml"},
-    "--target": {"metavar": "NAME", "help": "a target in strata.toml"},
+    "--target": {"metavar": "NAME", "help": "a target in strata.toml, or in a dbt profile"},
+    "--profiles-dir": {"metavar": "FOLDER", "help": "dbt: where profiles.yml is"},
+    "--vars": {"metavar": "YAML", "help": "dbt: values for var()"},
     "--var": {"metavar": "NAME=VALUE", **REPEATED, "help": "a value for var(); may be repeated"},
     "--select": {
         "metavar": "MODEL",
@@ -113,6 +115,7 @@ _ARGUMENTS: dict[str, dict[str, Any]] = OPTIONS | {
     },
 }
 _PROJECT = "path? --warehouse --target --var"
+_EITHER = f"{_PROJECT} --profiles-dir --vars"
 _MODELS = f"{_PROJECT} -s/--select --now"
 _REFRESH = f"{_MODELS} --freshness --full-refresh --partition --allow-removal --strict --partial --threads"
 _COMMANDS = {
@@ -124,15 +127,15 @@ _COMMANDS = {
     "verify": ("compare each table with a rebuild from scratch", _MODELS),
     "test": ("run the project's tests on a throwaway DuckDB", "path? --target --var -s/--select"),
     "compile": ("print the SQL of a first build", f"{_MODELS} --dialect"),
-    "query": ("run one read-only query", f"sql {_PROJECT} --project --format --require-fresh --refresh --now"),
+    "query": ("run one read-only query", f"sql {_EITHER} --project --format --require-fresh --refresh --now"),
     "history": (
         "show past runs, and on a lake a table's snapshots",
         "name? path? --warehouse --target --project --last --now",
     ),
-    "report": ("write the dashboard as one HTML file", f"-o/--output {_PROJECT} --now"),
+    "report": ("write the dashboard as one HTML file", f"-o/--output {_EITHER} --now"),
     "serve": (
         "serve the catalog, queries and model status over HTTP",
-        f"--port --host --check-every {' '.join(_LIMITS)} {_PROJECT}",
+        f"--port --host --check-every {' '.join(_LIMITS)} {_EITHER}",
     ),
     "plugins": ("list the installed plugins, or start a new one", "new"),
     # These three have grammars of their own.

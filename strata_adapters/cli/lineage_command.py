@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import json
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from strata_adapters.cli.arguments import OPTIONS, Parser, parse_variables
-from strata_adapters.cli.locating import project_or_warehouse
+from strata_adapters.cli.arguments import OPTIONS, Parser
+from strata_adapters.cli.locating import dbt_flags, project_or_warehouse
 from strata_adapters.cli.output import print_report
 from strata_adapters.errors import ProjectError
 from strata_adapters.lineage.answer import lineage_json
@@ -18,33 +16,16 @@ from strata_adapters.report.lineage import mermaid_lines, tree_lines
 
 def run_lineage_command(words: Sequence[str], *, dbt: bool) -> int:
     arguments = _parse(words, dbt)
-    folder = Path(arguments.project or ".")
-    # The current folder may be any when a warehouse is named.
-    if dbt or ((folder / "dbt_project.yml").is_file() and (arguments.project or not arguments.warehouse)):
-        document = _from_dbt(folder, arguments)
-    elif arguments.profiles_dir or arguments.vars:
-        raise ProjectError("--profiles-dir and --vars are for a dbt project", hint="Give its folder with --project.")
+    if (flags := dbt_flags(arguments, arguments.project, is_known=dbt)) is not None:
+        from strata_adapters.dbt.project import DbtProject
+
+        folder = Path(arguments.project or ".")
+        document = DbtProject(folder, flags).lineage(arguments.name, arguments.column, arguments.direction)
     else:
         project = project_or_warehouse(arguments)
         document = lineage_json(arguments.name, column=arguments.column, direction=arguments.direction, project=project)
     print_report(arguments, document, (mermaid_lines if arguments.format == "mermaid" else tree_lines)(document))
     return 0
-
-
-def _from_dbt(folder: Path, arguments: Namespace) -> dict[str, Any]:
-    from strata_adapters.dbt.project import DbtProject
-    from strata_adapters.dbt.settings import parse_yaml
-
-    if arguments.warehouse:
-        raise ProjectError("a dbt project's warehouse is in its profile", hint="Choose one with --target.")
-    variables = {**parse_yaml(arguments.vars, "--vars"), **parse_variables(arguments.var)}
-    given = {
-        "--target": arguments.target,
-        "--profiles-dir": arguments.profiles_dir,
-        "--vars": json.dumps(variables, default=str),
-    }
-    project = DbtProject(folder, [word for flag, value in given.items() if value for word in (flag, str(value))])
-    return project.lineage(arguments.name, arguments.column, arguments.direction)
 
 
 def _parse(words: Sequence[str], dbt: bool) -> Namespace:
@@ -57,10 +38,8 @@ def _parse(words: Sequence[str], dbt: bool) -> Namespace:
     for side, what in (("upstream", "it is made from"), ("downstream", "is made from it")):
         sides.add_argument(f"--{side}", dest="direction", action="store_const", const=side, help=f"only what {what}")
     parser.add_argument("--format", choices=("tree", "json", "mermaid"), help="how to print it (default: tree)")
-    for option in ("--project", "--warehouse", "--target", "--var", "--json"):
+    for option in ("--project", "--warehouse", "--target", "--var", "--profiles-dir", "--vars", "--json"):
         parser.add_argument(option, **OPTIONS[option])
-    parser.add_argument("--profiles-dir", metavar="FOLDER", type=Path, help="dbt: where profiles.yml is")
-    parser.add_argument("--vars", metavar="YAML", default="", help="dbt: values for var()")
     parser.set_defaults(direction="both")
     arguments = parser.parse_intermixed_args(words)
     if arguments.json and arguments.format not in (None, "json"):

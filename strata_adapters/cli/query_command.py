@@ -11,7 +11,7 @@ from itertools import islice
 from shutil import copyfileobj
 from tempfile import SpooledTemporaryFile, TemporaryFile
 
-from strata_adapters.cli.locating import project_or_warehouse, settle_project
+from strata_adapters.cli.locating import dbt_project_of, project_or_warehouse, settle_project
 from strata_adapters.commands.query.results import QueryResult
 from strata_adapters.errors import ProjectError
 from strata_adapters.report.printable import printable
@@ -31,7 +31,8 @@ def run_query_command(arguments: Namespace) -> int:
         raise ProjectError("a workbook cannot be shown in a terminal", hint="Send it to a file: > result.xlsx")
     sql = read_sql(arguments.sql)
     options = {name: getattr(arguments, name) for name in ("require_fresh", "refresh", "now")}
-    with project_or_warehouse(arguments).query(sql, **options) as result:
+    project = dbt_project_of(arguments, arguments.project) or project_or_warehouse(arguments)
+    with project.query(sql, **options) as result:
         for warning in result.warnings:
             print(printable(f"warning: {warning}"), file=sys.stderr, flush=True)
         if form == "xlsx":

@@ -9,6 +9,7 @@ from contextlib import suppress
 from importlib.util import find_spec
 
 from strata_adapters.cli.arguments import parse_variables
+from strata_adapters.cli.locating import dbt_flags
 from strata_adapters.errors import ProjectError
 
 _NEEDED = ("fastapi", "uvicorn", "pyarrow", "sqlalchemy", "alembic", "filelock")
@@ -25,7 +26,8 @@ def run_serve_command(arguments: Namespace) -> int:
     from strata_adapters.server.service import open_service
 
     limits = Limits(**{name: value for name in Limits.__dataclass_fields__ if (value := getattr(arguments, name))})
-    choice = Choice(arguments.path, arguments.warehouse, arguments.target, parse_variables(arguments.var))
+    variables, flags = parse_variables(arguments.var), dbt_flags(arguments, arguments.path)
+    choice = Choice(arguments.path, arguments.warehouse, arguments.target, variables, flags)
     # The port comes first: a start that fails must not use up the first token.
     with (
         listen(arguments.host, arguments.port) as listener,

@@ -3,29 +3,38 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from strata_adapters.commands.connection import is_lake, open_warehouse
 from strata_adapters.errors import ProjectError
 from strata_adapters.monitoring.monitor import Monitor, warehouse_id_of
 from strata_adapters.planning.policy import Instant, Policy, make_policy
+from strata_adapters.project.cache import Cache
+from strata_adapters.project.compiler import Compiler
 from strata_adapters.project.config import load_config
 from strata_adapters.project.discovery import Declarations
 from strata_adapters.project.graph import Graph
 from strata_adapters.project.plugins import DEFAULT_URL
+from strata_adapters.tables import Relation
 from strata_adapters.warehouse import Settings, Warehouse
 
 if TYPE_CHECKING:
     from strata_adapters.catalog.access.managing import Access
     from strata_adapters.catalog.lake import Lake
+    from strata_adapters.catalog.sight import Seen
     from strata_adapters.commands.query.results import QueryResult
     from strata_adapters.commands.query.running import Models
+    from strata_adapters.commands.query.statement import Statement
+    from strata_adapters.execution.pipeline import Pipeline
+    from strata_adapters.execution.results import Json, ModelResult, ModelStatus, Report
     from strata_adapters.monitoring.history import History
 
+T = TypeVar("T")
 PathLike = str | os.PathLike[str]
 Connector = Callable[[Settings], Warehouse]
 Names = str | Sequence[str]
@@ -60,8 +69,7 @@ class ConfiguredWarehouse:
         """Run one read-only query. Its rows can be read until the block ends."""
         from strata_adapters.commands.query.running import Querier
 
-        reading = partial(self._connect, read_only=True)
-        querier = Querier(reading, self.folder, self._config, self._variables, self._policy(now), self._models(now))
+        querier = Querier(self._reading, self._statement, self.folder, self._policy(now), self._models(now))
         return querier.query(sql, require_fresh=require_fresh, refresh=refresh)
 
     def history(self, model: str | None = None, *, last: int = 20, now: Instant = None) -> History:
@@ -106,6 +114,19 @@ class ConfiguredWarehouse:
     def _declared(self) -> Declarations | None:
         return None
 
+    def _statement(self, sql: str, warehouse: Warehouse) -> Statement:
+        """With no project, the SQL is the warehouse's own unless strata.toml says otherwise."""
+        from strata_adapters.commands.query.statement import StatementLinker
+
+        config, declared = self._config, self._declared()
+        written_in = config.dialect if declared or config.dialect_is_set else warehouse.dialect.sqlglot_name
+        compiler = Compiler(written_in, warehouse.dialect, config.functions, Cache(None))
+        compiler.check_dialect()
+        # A lake completes names itself.
+        schema = None if hasattr(warehouse, "lake") else warehouse.schema
+        known = declared or Declarations({}, {}, {})
+        return StatementLinker(known, compiler, schema, config.timezone, self._variables).statement(sql)
+
     def _monitor(self) -> Monitor:
         warehouse_id = "" if callable(self._named_warehouse) else warehouse_id_of(*self._address(), self.folder)
         declared = self._declared()
@@ -131,11 +152,62 @@ class ConfiguredWarehouse:
             return self._named_warehouse, Path.cwd()
         return self._target.url() or DEFAULT_URL, self.folder
 
+    def _reading(self) -> AbstractContextManager[Warehouse]:
+        return self._connect(read_only=True)
+
     def _connect(self, *, read_only: bool) -> Warehouse:
         if callable(self._named_warehouse):
             return self._named_warehouse(Settings("", self._config.timezone, read_only, self.folder))
         url, folder = self._address()
         return open_warehouse(Settings(url, self._config.timezone, read_only, folder, alone=self.alone))
+
+
+class AnyProject(ConfiguredWarehouse, ABC):
+    """All that queries, the report and the server need of a project, whether it is Strata's own or dbt's."""
+
+    #: What comes before `status` or `run` on the command line. Not public.
+    command = "strata"
+
+    @abstractmethod
+    def graph(self) -> Graph: ...
+
+    @abstractmethod
+    def status(self, *, now: Instant = None) -> Report[ModelStatus]: ...
+
+    @abstractmethod
+    def _declared(self) -> Declarations: ...
+
+    @abstractmethod
+    def _files(self) -> list[Path]:
+        """Those that make the project now, which may be others than when it was loaded."""
+
+    @abstractmethod
+    def _tables(self, warehouse: Warehouse) -> Mapping[str, Relation]:
+        """Where each model is kept. It compiles none."""
+
+    @abstractmethod
+    def _states(self, warehouse: Warehouse, names: Collection[str], policy: Policy) -> Sequence[ModelStatus]:
+        """As `status` tells them, while this connection is open, and without a record or an alert."""
+
+    @abstractmethod
+    def _refresh(self, names: Collection[str], now: Instant = None) -> Report[ModelResult]:
+        """Run these models and their ancestors."""
+
+    @abstractmethod
+    def _look(self, names: Collection[str], work: Callable[[Pipeline], T]) -> T:
+        """`work` gets a pipeline that writes nothing, and covers these models and their ancestors."""
+
+    @abstractmethod
+    def _lineage(self, name: str, column: str | None, direction: str, lake: Lake | None) -> Json: ...
+
+    def _seen(self) -> Seen | None:
+        """What the principal of STRATA_TOKEN may know of the project, if that is not all of it."""
+        return None
+
+    def _models(self, now: Instant) -> Models:
+        from strata_adapters.commands.query.running import Models
+
+        return Models(self._declared(), self._tables, self._states, partial(self._refresh, now=now), self.command)
 
 
 def named_warehouse(warehouse: str | Connector | None, target: str | None) -> str | Connector | None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from strata_adapters.errors import ProjectError, StrataError
+from strata_adapters.errors import ConnectionFailed, ProjectError, StrataError
 from strata_adapters.project.plugins import warehouse_class
 from strata_adapters.receipts import digest
 from strata_adapters.redaction import remember_url_secrets
@@ -121,9 +121,12 @@ class DbtConnection:
 
     def _current(self) -> Any:
         connection = self._manager.get_if_exists()
-        if connection is None or connection.state == "closed":
+        if connection is None or connection.state in ("closed", "fail"):
             connection = self._manager.set_connection_name(connection.name if connection else "strata")
-        return connection.handle
+        try:
+            return connection.handle
+        except Exception as error:  # adapters pass on whatever their drivers raise
+            raise ConnectionFailed(f"dbt cannot connect: {' '.join(str(error).split())}") from None
 
     def _another(self) -> Any:
         from dbt.adapters.contracts.connection import Connection

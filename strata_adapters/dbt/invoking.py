@@ -42,7 +42,7 @@ def invoke(words: Sequence[str], folder: Path | None, driver: Driver) -> Any:
             install()
             done = dbtRunner(callbacks=[] if is_logged else [_print_warning]).invoke(words)
     finally:
-        _release_files()
+        release_files()
     if raised:
         raise raised[0]
     if isinstance(done.exception, KeyboardInterrupt) or (done.exception is None and done.result is None):
@@ -73,7 +73,7 @@ def _without_profile_lines(message: str) -> str:
     return f"profiles.yml:{near[1]}: not valid YAML" if near and "profiles.yml" in message else message
 
 
-def _release_files() -> None:
+def release_files() -> None:
     """An adapter that keeps its database open between commands has this method to let go of it."""
     if module := sys.modules.get("dbt.adapters.sql"):
         for manager in module.SQLConnectionManager.__subclasses__():

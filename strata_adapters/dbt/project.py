@@ -100,6 +100,10 @@ class DbtProject:
 
         return self._instead_of_running(read)
 
+    def parsed(self) -> Any:
+        """dbt's task, with its configuration and its manifest."""
+        return self._instead_of_running(lambda task, _: task)
+
     def look(self, work: Callable[[Session, Sequence[str]], T], *, whole: bool = False, sees_through: bool = True) -> T:
         """Nothing is written, and no hook runs. `work` is given the names of the selected nodes, compiled."""
 

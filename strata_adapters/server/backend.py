@@ -13,7 +13,7 @@ from strata_adapters.catalog.index.scope import Scope
 from strata_adapters.catalog.lake import Lake
 from strata_adapters.catalog.objects.address import index_from_environment
 from strata_adapters.catalog.objects.vocabulary import DEFAULT_WORKSPACE
-from strata_adapters.commands.connection import is_lake, open_lake
+from strata_adapters.commands.connection import open_lake
 from strata_adapters.errors import ProjectError
 from strata_adapters.server.project import Choice, WatchedProject
 
@@ -72,7 +72,7 @@ class Backend:
 def open_backend(choice: Choice) -> Iterator[Backend]:
     project = WatchedProject(choice)
     url, folder = project.first.address
-    if is_lake(url):
+    if project.first.configured.is_lake:
         with open_lake(url, folder=folder, timezone=project.first.timezone, frugal=True) as lake:
             yield Backend(project, lake)
         return

@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 
-from strata_adapters.api import Project
 from strata_adapters.errors import StrataError
 from strata_adapters.execution.results import Json
 from strata_adapters.monitoring.history import History
@@ -92,7 +91,7 @@ class StatusPoller:
             same = last and not self._trouble and last.loaded is loaded and last.last_run == last_run
             if not in_background and last and same and time.monotonic() < last.ended + _GRACE * self.interval:
                 return
-            project: Project | None = loaded.project if in_background else loaded.without_alerts
+            project = loaded.project if in_background else loaded.without_alerts
             graph, at = loaded.graph, datetime.now(UTC)
             checked = ProjectStatus(loaded.configured, graph, project.status().models if project else (), at)
         except StrataError as error:

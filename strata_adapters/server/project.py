@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Mapping
+import time
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from strata_adapters.api import Project, load_project_or_warehouse
-from strata_adapters.commands.configured import ConfiguredWarehouse
-from strata_adapters.commands.query.statement import Statement, StatementLinker
+from strata_adapters.api import load_project_or_warehouse, project_files
+from strata_adapters.commands.configured import AnyProject, ConfiguredWarehouse
 from strata_adapters.errors import ProjectError
-from strata_adapters.project.cache import Cache
-from strata_adapters.project.compiler import Compiler
 from strata_adapters.project.config import CONFIG_FILE
-from strata_adapters.project.discovery import Declarations, locate
+from strata_adapters.project.discovery import Declarations
 from strata_adapters.project.graph import Graph
 from strata_adapters.provenance import Labels, combine
-from strata_adapters.warehouse import Warehouse
+
+# A file's clock is coarser than the process's.
+_CLOCK_MARGIN_NS = 10**9
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,15 @@ class Choice:
     warehouse: str | None = None
     target: str | None = None
     variables: Mapping[str, object] = field(default_factory=dict)
+    #: Set for a dbt project.
+    dbt_flags: Sequence[str] | None = None
 
     def load(self) -> ConfiguredWarehouse:
-        if self.path and Path(self.path).is_dir() and not _project_files(Path(self.path)):
+        if self.dbt_flags is not None:
+            from strata_adapters.dbt.serving import ServedDbtProject
+
+            return ServedDbtProject(Path(self.path or "."), self.dbt_flags)
+        if self.path and Path(self.path).is_dir() and not project_files(Path(self.path)):
             return ConfiguredWarehouse(Path(self.path), self.warehouse, self.target, self.variables)
         return load_project_or_warehouse(self.path, self.warehouse, self.target, self.variables)
 
@@ -43,23 +49,13 @@ class Loaded:
 
     def __init__(self, configured: ConfiguredWarehouse) -> None:
         self.configured = configured
-        self.project = configured if isinstance(configured, Project) else None
+        self.project = configured if isinstance(configured, AnyProject) else None
         self.declarations = configured._declared() or Declarations({}, {}, {})
         self.address = configured._address()
         self.timezone, self.dialect = configured._config.timezone, configured._config.dialect
 
-    def connect(self) -> Warehouse:
-        return self.configured._connect(read_only=True)
-
-    def statement(self, sql: str, warehouse: Warehouse) -> Statement:
-        compiler = Compiler(self.dialect, warehouse.dialect, self.configured._config.functions, Cache(None))
-        linker = StatementLinker(
-            self.declarations, compiler, warehouse.schema, self.timezone, self.configured._variables
-        )
-        return linker.statement(sql)
-
     @cached_property
-    def without_alerts(self) -> Project | None:
+    def without_alerts(self) -> AnyProject | None:
         """For requests, which must not wait for a delivery. The next check in the background finds the same change."""
         if self.project is None:
             return None
@@ -85,8 +81,10 @@ class WatchedProject:
     def __init__(self, choice: Choice) -> None:
         self._choice = choice
         self._lock = threading.Lock()
+        before = time.time_ns() - _CLOCK_MARGIN_NS
         self.first = self._loaded = Loaded(choice.load())
-        self._stamps: object = None
+        stamps = _stamps(self._files())
+        self._stamps = stamps if all(changed < before for changed, _ in stamps.values()) else None
 
     def current(self) -> Loaded:
         """Raises ProjectError for as long as the files hold a mistake."""
@@ -101,17 +99,10 @@ class WatchedProject:
             return self._loaded
 
     def _files(self) -> list[Path]:
-        folder, models = self._loaded.configured.folder, self._loaded.declarations.models.values()
-        searched = self._choice.path or self._loaded.project
-        own = _project_files(Path(self._choice.path or folder)) if searched else sorted(folder.glob("?*.strata"))
-        return [folder / CONFIG_FILE, *own, *(Path(model.sql.path) for model in models if model.sql and model.sql_file)]
-
-
-def _project_files(path: Path) -> tuple[Path, ...]:
-    try:
-        return locate(path).files
-    except ProjectError:
-        return ()
+        folder, project = self._loaded.configured.folder, self._loaded.project
+        if project:
+            return [folder / CONFIG_FILE, *project._files()]
+        return [folder / CONFIG_FILE, *(project_files(folder) if self._choice.path else folder.glob("?*.strata"))]
 
 
 def _stamps(files: Iterable[Path]) -> dict[Path, tuple[int, int]]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from strata_adapters.catalog.objects.vocabulary import Entry, Forbidden
-from strata_adapters.commands.query.freshness import selector_for, states_after, unknown_state
+from strata_adapters.commands.query.freshness import states_after, unknown_state
 from strata_adapters.errors import ConnectionFailed, StrataError
 from strata_adapters.execution.results import ModelStatus
 from strata_adapters.server.backend import Caller
@@ -15,12 +15,13 @@ from strata_adapters.server.project import Loaded
 def states_for(caller: Caller, loaded: Loaded, names: Collection[str]) -> Sequence[ModelStatus]:
     assert loaded.project is not None
     try:
-        with loaded.connect() as warehouse:
+        with loaded.project._reading() as warehouse:
             return loaded.project._states(warehouse, names, loaded.project._policy(None))
     except ConnectionFailed:
         raise
     except StrataError:  # its words may name what the caller must not see
-        raise StrataError(unknown_state(names, None), hint="`strata status` on the server says why.") from None
+        hint = f"`{loaded.project.command} status` on the server says why."
+        raise StrataError(unknown_state(names, None), hint=hint) from None
 
 
 def refresh_for(caller: Caller, loaded: Loaded, names: Collection[str]) -> Sequence[ModelStatus]:
@@ -35,11 +36,12 @@ def refresh_for(caller: Caller, loaded: Loaded, names: Collection[str]) -> Seque
     for name in names:
         gate.record("refresh", _guarding(caller, name), f"the model {name} and its ancestors, for a query")
     try:
-        report = loaded.project.run([f"+{selector_for(name)}" for name in names])
+        report = loaded.project._refresh(names)
     except ConnectionFailed:
         raise
     except StrataError:
-        raise StrataError(f"{asked} could not be refreshed", hint="`strata run` on the server says why.") from None
+        hint = f"`{loaded.project.command} run` on the server says why."
+        raise StrataError(f"{asked} could not be refreshed", hint=hint) from None
     return states_after(report, names, in_words=False)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from time import monotonic
@@ -80,8 +80,9 @@ def lineage(job: Job, name: str, column: str | None, direction: str) -> dict[str
         with caller.gate.request("lineage", name, writes=False):
             if name.lower() not in {*loaded.declarations.models, *loaded.declarations.sources}:
                 raise NotFound(f"there is no model or source {shown(name)}", hint="/v1/models lists the models.")
-    project = loaded.project if loaded else None
-    return lineage_json(name, column=column, direction=direction, lake=caller.own_lake, project=project)
+    if loaded and loaded.project:
+        return loaded.project._lineage(name, column, direction, caller.own_lake)
+    return lineage_json(name, column=column, direction=direction, lake=caller.own_lake)
 
 
 def query(job: Job, sql: str, arrow: bool) -> Answer:
@@ -120,18 +121,18 @@ def _reach_of_client(job: Job, sql: str) -> tuple[freshness.Reach, bool]:
         return freshness.Reach(models), freshness.accepts_staleness(sql, "duckdb")
     caller.require("read", "query")
     loaded = _project(job)
-    with loaded.connect() as warehouse:
+    with loaded.configured._reading() as warehouse:
         with caller.gate.request("query", None, writes=False):
             statement, _ = _sealed(loaded, check_sql(sql), warehouse, known_functions_only=False)
         return _reach(loaded, statement, warehouse), freshness.accepts_staleness(sql, loaded.dialect)
 
 
 def _reach(loaded: Loaded, statement: Statement, warehouse: Warehouse) -> freshness.Reach:
-    return freshness.reach_of(statement, warehouse, _model_names(loaded))
+    return freshness.reach_of(statement, warehouse, loaded.project._tables(warehouse) if loaded.project else {})
 
 
 def _model_names(loaded: Loaded) -> list[str]:
-    return loaded.project.model_names if loaded.project else []
+    return [model.name.value for model in loaded.declarations.models.values()]
 
 
 def _project(job: Job, *, linked: bool = False) -> Loaded:
@@ -158,13 +159,14 @@ def _on_warehouse(job: Job, sql: str, arrow: bool) -> Answer:
     gate = job.caller.gate
     job.caller.require("read", "query")
     loaded = _project(job)
-    with loaded.connect() as warehouse:
+    with ExitStack() as reading:
+        warehouse = reading.enter_context(loaded.configured._reading())
         confined = warehouse.confined((), job.limits.query_mb * MB)
         with gate.request("query", None, writes=False):
             statement, relations = _sealed(loaded, sql, warehouse, known_functions_only=confined is None)
         reach = _reach(loaded, statement, warehouse)
         if confined:
-            warehouse.close()
+            reading.close()
         tables = [warehouse.dialect.relation(relations[name]) for name in statement.slots]
         sql = statement.query.fill(tables, warehouse.dialect, datetime.now(ZoneInfo(loaded.timezone)))
         with confined or warehouse as engine, _limited(job, engine):
@@ -183,7 +185,7 @@ def _sealed(
     for node in tree.walk() if known_functions_only else ():
         if isinstance(node, _UNVETTED) or (isinstance(node, exp.Dot) and isinstance(node.expression, exp.Func)):
             raise Forbidden(f"{node.sql()[:80]} is not allowed here", hint="Use the functions of standard SQL.")
-    statement, relations = loaded.statement(sql, warehouse), {}
+    statement, relations = loaded.configured._statement(sql, warehouse), {}
     for name, reference in zip(statement.slots, statement.query.references, strict=True):
         source = statement.sources.get(name)
         relation = statement.models.get(name) or (source.relation if source and source.declared else None)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from strata_adapters.errors import ConnectionFailed, WarehouseError
 from strata_adapters.warehouse import Row, Settings
-from strata_duckdb.database import LOCK_WAIT_SECONDS
+from strata_duckdb.database import LOCK_POLL_SECONDS, LOCK_WAIT_SECONDS
 from strata_duckdb.dialect import DIALECT
 from strata_duckdb.session import Session
 
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 _MOST_THREADS = 4
 _ROWS_PER_BATCH = 8192
-_LOCK_POLL_SECONDS = 0.1
 _CLOSED = (
     *("autoinstall_known_extensions", "autoload_known_extensions", "allow_community_extensions"),
     *("allow_persistent_secrets", "python_enable_replacements"),
@@ -112,4 +111,4 @@ class ConfinedSession(Session):
             except WarehouseError as error:
                 if "lock" not in error.message or time.monotonic() >= deadline:
                     raise ConnectionFailed(f"cannot open the warehouse {self.path}: {error.message}") from None
-            time.sleep(_LOCK_POLL_SECONDS)
+            time.sleep(LOCK_POLL_SECONDS)

@@ -18,11 +18,11 @@ LOCK_WAIT_SECONDS = 2.0
 #: A writer waits longer for a process that only reads, such as `strata serve` during a check.
 READER_WAIT_SECONDS = 60.0
 _HELD_BY_READER = "able to open this database in read-only mode"
-_LOCK_POLL_SECONDS = 0.1
+LOCK_POLL_SECONDS = 0.1
 _MEMORY = ":memory:"
 # A `?` in the file's own name, or right after it. A folder's name may hold one.
 _PARAMETERS = re.compile(r"\?[^/]*$|(\.(duck|d)?db|:memory:)\?", re.IGNORECASE)
-_LOCKED = re.compile(r"Could not set lock|Conflicting lock|used by another process|already open in")
+LOCKED = re.compile(r"Could not set lock|Conflicting lock|used by another process|already open in")
 _HOLDER = re.compile(r"(?:held|open) in\s+(.*?\(PID \d+\))")
 
 
@@ -87,9 +87,9 @@ def _connect_when_free(path: Path, read_only: bool) -> DuckDBPyConnection:
         except duckdb.IOException as error:
             if _HELD_BY_READER in str(error):
                 patience = READER_WAIT_SECONDS
-            if not _LOCKED.search(str(error)) or time.monotonic() >= start + patience:
+            if not LOCKED.search(str(error)) or time.monotonic() >= start + patience:
                 raise
-        time.sleep(_LOCK_POLL_SECONDS)
+        time.sleep(LOCK_POLL_SECONDS)
 
 
 def _connect(path: Path, read_only: bool) -> DuckDBPyConnection:
@@ -129,7 +129,7 @@ def _not_a_database(path: Path | None) -> ConnectionFailed:
 
 
 def _explain(path: Path | None, cause: str) -> ConnectionFailed:
-    if _LOCKED.search(cause):
+    if LOCKED.search(cause):
         holder = _HOLDER.search(cause)
         return Locked(
             f"the warehouse {path} is locked by another process" + (f": {holder[1]}" if holder else ""),

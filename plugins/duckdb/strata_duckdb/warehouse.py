@@ -19,7 +19,7 @@ from strata_adapters.user_objects import UserObject
 from strata_adapters.warehouse import Blocks, Row, Settings, Staged, Warehouse
 from strata_duckdb.attachments import Attachments, refusal
 from strata_duckdb.blocks import RowIdBlocks
-from strata_duckdb.borrowed import BorrowedSession, settings_that_matter
+from strata_duckdb.borrowed import BorrowedSession, own_file, settings_that_matter
 from strata_duckdb.catalog import STAMP_PREFIX, Catalog
 from strata_duckdb.confinement import ConfinedSession
 from strata_duckdb.dialect import DIALECT
@@ -124,7 +124,8 @@ class DuckDBWarehouse(Warehouse):
         self._session.interrupt()
 
     def confined(self, paths: Collection[str] = (), memory: int | None = None) -> Warehouse:
-        return ConfinedWarehouse(self.settings, paths, memory)
+        loan = self.settings.loan
+        return ConfinedWarehouse(own_file(self.settings, loan) if loan else self.settings, paths, memory)
 
     @cached_property
     def files(self) -> FileReader:

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import json
+import re
 import threading
+from contextlib import suppress
+from decimal import Decimal
+from functools import cache, partial
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, cast
 
-from strata_adapters.drivers import Connections
+from strata_adapters.drivers import LentConnections
 from strata_adapters.warehouse import Loan
 from strata_postgres.session import translate
 
@@ -14,6 +19,7 @@ if TYPE_CHECKING:
     from psycopg import Connection
 
 _IDLE = 0
+_JSON = (114, 3802)
 #: These change what a query gives, or the text of which fingerprints are made.
 SETTINGS = """
 SELECT name, setting FROM pg_settings WHERE lower(name) IN (
@@ -22,6 +28,24 @@ SELECT name, setting FROM pg_settings WHERE lower(name) IN (
   'standard_conforming_strings', 'xmlbinary', 'xmloption', 'row_security', 'gin_fuzzy_search_limit'
 ) UNION ALL SELECT 'role', current_user ORDER BY 1
 """
+
+
+@cache
+def _casters() -> list[Any]:
+    """As `loaders` has it for psycopg: what Python cannot hold stays text, and a number in JSON keeps its digits."""
+    from psycopg2 import extensions as types
+
+    def or_text(usual: Any, text: str | None, cursor: Any) -> Any:
+        with suppress(ValueError):
+            return text if text is None or re.search("infinity|BC|^24:", text) else usual(text, cursor)
+        return text
+
+    times = (types.PYDATE, types.PYTIME, types.PYDATETIME, types.PYDATETIMETZ)
+    return [
+        *(types.new_type(usual.values, usual.name, partial(or_text, usual)) for usual in times),
+        types.new_type(types.PYINTERVAL.values, "INTERVAL", lambda text, _: text),
+        types.new_type(_JSON, "JSON", lambda text, _: text and json.loads(text, parse_float=Decimal)),
+    ]
 
 
 class _Lent:
@@ -50,6 +74,8 @@ class _Lent:
                 handle.commit()  # dbt sets the role in its first transaction, and a rollback would undo that
                 handle.autocommit = True
             cursor = handle.cursor()
+            for caster in _casters():
+                psycopg2.extensions.register_type(caster, cursor)
             cursor.execute(sql.decode() if isinstance(sql, bytes) else sql)
             return cursor
         except psycopg2.Error as error:
@@ -61,19 +87,21 @@ class _Lent:
     def rollback(self) -> None:
         self.execute("ROLLBACK")
 
+    def cancel_safe(self) -> None:
+        if not self.closed:
+            self.handle.cancel()
+
     def close(self) -> None:
         self.handle.close()
 
 
-class BorrowedConnections(Connections["Connection[Any]"]):
-    """dbt opens and closes them, and cancels their statements."""
-
+class BorrowedConnections(LentConnections["Connection[Any]"]):
     def __init__(self, loan: Loan) -> None:
-        super().__init__(lambda: cast("Connection[Any]", _Lent(loan.another())))
+        super().__init__(self._wrapped, lambda: cast("Connection[Any]", _Lent(loan.another())))
         self._loan = loan
         self._thread = threading.local()
 
-    def current(self) -> Connection[Any]:
+    def _wrapped(self) -> Connection[Any]:
         handle, lent = self._loan.connection(), getattr(self._thread, "lent", None)
         if lent is None or lent.handle is not handle:
             lent = self._thread.lent = _Lent(handle)

@@ -134,7 +134,7 @@ class PostgresWarehouse(Warehouse):
 
     def describe(self, select: str) -> tuple[Column, ...]:
         if self.settings.loan:
-            return self._describe_as_view(select)
+            return self._describe_lent(select)
         empty = f"SELECT * FROM (\n{select}\n) AS q LIMIT 0"
         cursor = self._run(empty)
         assert cursor.description is not None and cursor.pgresult is not None
@@ -290,6 +290,18 @@ class PostgresWarehouse(Warehouse):
             if due := statements():
                 when_free(self, relation, partial(run_all, self, due), waits=False)
 
+    def _describe_lent(self, select: str) -> tuple[Column, ...]:
+        try:
+            return self._describe_as_view(select)
+        except WarehouseError:
+            if self._in_transaction():
+                raise
+        # A query may give two columns one name, which a view cannot.
+        names = [each.name for each in self._run(f"SELECT * FROM (\n{select}\n) AS q LIMIT 0").description or ()]
+        numbered = ", ".join(f"c{number}" for number in range(len(names)))
+        columns = self._describe_as_view(f"SELECT * FROM (\n{select}\n) AS q ({numbered})")
+        return tuple(replace(column, name=name) for column, name in zip(columns, names, strict=True))
+
     def _describe_as_view(self, select: str) -> tuple[Column, ...]:
         """psycopg2 does not tell all of a result's types."""
         with self._atomic():
@@ -354,7 +366,9 @@ class PostgresWarehouse(Warehouse):
                 if _BEGINS.match(sql):
                     return connection.execute(f"{sql}\n; {self._local_settings}".encode())
                 try:
-                    connection.execute(f"BEGIN; {self._local_settings}".encode())
+                    connection.execute(
+                        f"BEGIN{' READ ONLY' * self.settings.read_only}; {self._local_settings}".encode()
+                    )
                     cursor = connection.execute(sql.encode())
                     connection.execute("COMMIT")
                 except BaseException as error:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from sqlglot import tokenize
@@ -37,7 +37,7 @@ def accepts_staleness(sql: str, dialect: str) -> bool:
     return any(_WAIVER.search(comment) for token in tokenize(sql, dialect) for comment in token.comments)
 
 
-def reach_of(statement: Statement, warehouse: Warehouse, models: Collection[str]) -> Reach:
+def reach_of(statement: Statement, warehouse: Warehouse, models: Mapping[str, Relation]) -> Reach:
     """`models` are the project's. None of them need have been built."""
     found = dict(statement.models)
     others = [source.relation for source in statement.sources.values() if source.relation]
@@ -56,10 +56,9 @@ def reach_of(statement: Statement, warehouse: Warehouse, models: Collection[str]
         return Reach(found, tuple(map(str, others)))
     key = Views(warehouse).key
     tables = {key(table) for each in underneath.values() for table in each.tables}
-    stored = {name: Relation(dialect.fold(name), warehouse.schema) for name in models}
     opaque = {view for each in underneath.values() for view in each.opaque}
     return Reach(
-        found | {name: relation for name, relation in stored.items() if key(relation) in tables},
+        found | {name: relation for name, relation in models.items() if key(relation) in tables},
         tuple(sorted(str(view) for view in opaque if (view.schema or "").lower() not in _SYSTEM_SCHEMAS)),
     )
 

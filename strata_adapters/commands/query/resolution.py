@@ -104,5 +104,5 @@ def _source_read(source: Source) -> Read:
 
 
 def _not_built(name: str, statement: Statement) -> ModelError:
-    hint = f"Build it: strata run --select +{name}"
+    hint = f"Build it: {statement.builder} --select +{name}"
     return ModelError(f"the model {name} has not been built", hint=hint, position=locate(statement.text, name))

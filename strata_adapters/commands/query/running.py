@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
@@ -12,40 +12,38 @@ from strata_adapters.commands.query import freshness
 from strata_adapters.commands.query.fetching import fetch
 from strata_adapters.commands.query.resolution import on_lake, on_warehouse
 from strata_adapters.commands.query.results import QueryResult, Read
-from strata_adapters.commands.query.statement import Statement, StatementLinker
+from strata_adapters.commands.query.statement import Statement
 from strata_adapters.errors import ConnectionFailed, StrataError, WarehouseError
 from strata_adapters.execution.pipeline import Pipeline
 from strata_adapters.execution.results import ModelResult, ModelStatus, Report
 from strata_adapters.planning.policy import Policy
 from strata_adapters.project.cache import Cache
-from strata_adapters.project.compiler import Compiler
-from strata_adapters.project.config import Config
 from strata_adapters.project.discovery import Declarations
 from strata_adapters.project.graph import Graph
+from strata_adapters.tables import Relation
 from strata_adapters.warehouse import Warehouse
 
-_REFUSAL_HINT = (
-    "Refresh first with --refresh, or see `strata status`. A `-- @staleness_ok` comment accepts it as it is."
-)
+_REFUSAL_HINT = "Refresh first with --refresh, or see `{} status`. A `-- @staleness_ok` comment accepts it as it is."
 
 
 @dataclass(frozen=True)
 class Models:
-    """A project's models: what is declared, how to tell the state of some, and how to run a selection."""
+    """A project's models: what is declared, where they are kept, how to tell the state of some, and to refresh some."""
 
     declarations: Declarations
+    tables: Callable[[Warehouse], Mapping[str, Relation]]
     states: Callable[[Warehouse, Collection[str], Policy], Sequence[ModelStatus]]
-    run: Callable[[Sequence[str]], Report[ModelResult]]
+    refresh: Callable[[Collection[str]], Report[ModelResult]]
+    command: str
 
 
 @dataclass(frozen=True)
 class Querier:
-    """With no `models` there is no project, and the SQL is the warehouse's own unless `config` says otherwise."""
+    """With no `models` there is no project."""
 
-    connect: Callable[[], Warehouse]
+    connect: Callable[[], AbstractContextManager[Warehouse]]
+    statement: Callable[[str, Warehouse], Statement]
     folder: Path
-    config: Config
-    variables: Mapping[str, object]
     policy: Policy
     models: Models | None
 
@@ -53,22 +51,23 @@ class Querier:
     def query(self, sql: str, *, require_fresh: bool, refresh: bool) -> Iterator[QueryResult]:
         refreshed = self._refresh(sql) if refresh else None
         with self.connect() as warehouse:
-            statement = self._statement(sql, warehouse)
-            waived = freshness.accepts_staleness(sql, self._written_in(warehouse))
-            reach = freshness.reach_of(statement, warehouse, self._model_names)
+            statement = self.statement(sql, warehouse)
+            waived = freshness.accepts_staleness(sql, statement.written_in)
+            reach = self._reach(statement, warehouse)
             # Before any table is opened, so that the rows are never older than what is said of them.
             states, unknown = (refreshed or (), ()) if waived or refreshed else self._states(warehouse, reach)
             warnings = () if waived else (*unknown, *freshness.warnings_about(states, reach.opaque))
-            refusal = freshness.not_fresh(warnings, _REFUSAL_HINT) if require_fresh and warnings else None
+            hint = _REFUSAL_HINT.format(self.models.command if self.models else "strata")
+            refusal = freshness.not_fresh(warnings, hint) if require_fresh and warnings else None
             with self._run(statement, warehouse, refusal) as result:
                 yield replace(result, reads=_with_states(result.reads, reach, states), warnings=warnings)
 
     def _refresh(self, sql: str) -> Sequence[ModelStatus]:
         with self.connect() as warehouse:
-            names = freshness.reach_of(self._statement(sql, warehouse), warehouse, self._model_names).models
+            names = self._reach(self.statement(sql, warehouse), warehouse).models
         if not names or self.models is None:
             return ()
-        return freshness.states_after(self.models.run([f"+{freshness.selector_for(name)}" for name in names]), names)
+        return freshness.states_after(self.models.refresh(names), names)
 
     def _states(self, warehouse: Warehouse, reach: freshness.Reach) -> tuple[Sequence[ModelStatus], Sequence[str]]:
         """The states, or else why they cannot be told: a mistake in some model must not stop a query."""
@@ -83,21 +82,8 @@ class Querier:
     def _declarations(self) -> Declarations:
         return self.models.declarations if self.models else Declarations({}, {}, {})
 
-    @property
-    def _model_names(self) -> list[str]:
-        return [model.name.value for model in self._declarations.models.values()]
-
-    def _written_in(self, warehouse: Warehouse) -> str:
-        return self.config.dialect if self.models or self.config.dialect_is_set else warehouse.dialect.sqlglot_name
-
-    def _statement(self, sql: str, warehouse: Warehouse) -> Statement:
-        compiler = Compiler(self._written_in(warehouse), warehouse.dialect, self.config.functions, Cache(None))
-        compiler.check_dialect()
-        # A lake completes names itself.
-        schema = None if hasattr(warehouse, "lake") else warehouse.schema
-        return StatementLinker(self._declarations, compiler, schema, self.config.timezone, self.variables).statement(
-            sql
-        )
+    def _reach(self, statement: Statement, warehouse: Warehouse) -> freshness.Reach:
+        return freshness.reach_of(statement, warehouse, self.models.tables(warehouse) if self.models else {})
 
     @contextmanager
     def _run(self, statement: Statement, warehouse: Warehouse, refusal: StrataError | None) -> Iterator[QueryResult]:

@@ -6,20 +6,19 @@ from collections.abc import Sequence
 from contextlib import suppress
 from textwrap import dedent
 
-from strata_adapters.api import Project
-from strata_adapters.changes.inventory import Inventory
+from strata_adapters.commands.configured import AnyProject
 from strata_adapters.commands.sketch import sketch
-from strata_adapters.execution.pipeline import MODEL_ERRORS
+from strata_adapters.execution.pipeline import MODEL_ERRORS, Pipeline
 from strata_adapters.execution.results import Json
 from strata_adapters.monitoring.history import ModelHistory
-from strata_adapters.project.cache import Cache
 from strata_adapters.project.graph import Model
 from strata_adapters.redaction import redact
 from strata_adapters.server.dashboard.calendars import arrange
 from strata_adapters.server.dashboard.overview import ProjectStatus, Sight
-from strata_adapters.state.sql_state import open_state
 
 RECORDS_SHOWN = 60
+#: Finding a grain takes some hundredths of a second.
+_MOST_ANALYSED = 200
 
 
 def details(model: Model, past: ModelHistory | None, partitions: Json | None, grain: Json | None, sight: Sight) -> Json:
@@ -39,32 +38,38 @@ def details(model: Model, past: ModelHistory | None, partitions: Json | None, gr
     }
 
 
-def read_partitions(checked: ProjectStatus, names: Sequence[str]) -> dict[str, Json]:
-    """Of those that are partitioned and built. It is connected only meanwhile."""
-    configured, graph, found = checked.configured, checked.graph, {}
-    keyed = [name for name in names if graph.models[name].partition_by]
-    if not keyed:
-        return {}
-    with configured._connect(read_only=True) as warehouse:
-        inventory = Inventory(warehouse, open_state(warehouse), graph, keyed, Cache(None))
-        for model in (graph.models[name] for name in keyed):
-            own = inventory.of(model)
-            if own.table and own.receipt and (ledger := inventory.ledger(model)):
-                listed = arrange(model.partition_by, ledger.partitions, own.receipt.version)
-                found[model.name] = listed | {"count": ledger.tally.partitions}
+def read_panels(checked: ProjectStatus, names: Sequence[str]) -> tuple[dict[str, Json], dict[str, Json]]:
+    """The partitions and the grains of these models. It is connected only meanwhile."""
+    project, analysed = checked.configured, names if len(names) <= _MOST_ANALYSED else ()
+    assert isinstance(project, AnyProject)
+    keyed = [name for name in names if checked.graph.models[name].partition_by]
+    if not (analysed or keyed):
+        return {}, {}
+    return project._look(analysed or keyed, lambda seen: (_partitions(seen, keyed), _grains(seen, analysed)))
+
+
+def _partitions(pipeline: Pipeline, names: Sequence[str]) -> dict[str, Json]:
+    """Of those that are partitioned and built."""
+    inventory, found = pipeline.inventory, {}
+    for model in (pipeline.graph.models[name] for name in names):
+        own = inventory.of(model)
+        if model.partition_by and own.table and own.receipt and (ledger := inventory.ledger(model)):
+            listed = arrange(model.partition_by, ledger.partitions, own.receipt.version)
+            found[model.name] = listed | {"count": ledger.tally.partitions}
     return found
 
 
-def read_grains(checked: ProjectStatus, names: Sequence[str]) -> dict[str, Json]:
+def _grains(pipeline: Pipeline, names: Sequence[str]) -> dict[str, Json]:
     """Of those whose SQL can be analysed. `why` names what prevents a grain."""
-    project, found = checked.configured, {}
-    assert isinstance(project, Project)
-    with project._pipeline(names, project._policy(None), with_ancestors=True) as pipeline:
-        for name in names:
-            with suppress(*MODEL_ERRORS):
-                grain = sketch(pipeline, [name])[name].grain
-                why = next(iter(grain.broadcast.values()), None) if grain.shown is None else None
-                found[name] = {"columns": grain.shown and list(map(redact, grain.shown)), "why": why}
+    found: dict[str, Json] = {}
+    for name in names:
+        if handed := pipeline.graph.models[name].handed:
+            found[name] = {"columns": None, "why": handed}
+            continue
+        with suppress(*MODEL_ERRORS):
+            grain = sketch(pipeline, [name])[name].grain
+            why = next(iter(grain.broadcast.values()), None) if grain.shown is None else None
+            found[name] = {"columns": grain.shown and list(map(redact, grain.shown)), "why": why}
     return found
 
 

@@ -5,29 +5,26 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from strata_adapters.api import Project
+from strata_adapters.commands.configured import AnyProject
 from strata_adapters.execution.results import Json
 from strata_adapters.planning.policy import Instant
 from strata_adapters.redaction import redact
-from strata_adapters.server.dashboard.details import RECORDS_SHOWN, details, read_grains, read_partitions
+from strata_adapters.server.dashboard.details import RECORDS_SHOWN, details, read_panels
 from strata_adapters.server.dashboard.overview import ProjectStatus, Sight, history_of, overview
 
 if TYPE_CHECKING:
     from strata_adapters.catalog.lake import Lake
 
-#: Finding a grain takes some hundredths of a second.
-_MOST_ANALYSED = 200
 
-
-def gather_report(project: Project, now: Instant) -> Json:
+def gather_report(project: AnyProject, now: Instant) -> Json:
     at, graph, seen = project._policy(now).now, project.graph(), project._seen()
     checked = ProjectStatus(project, graph, project.status(now=None if now is None else at).models, at)
     sight = Sight.of_everything(graph)
     if seen:
         sight = replace(sight, visible=seen.visible, whole=seen.whole)
     models = {name: model for name, model in graph.models.items() if name in sight.visible}
-    history, partitions = history_of(checked, None, RECORDS_SHOWN), read_partitions(checked, list(models))
-    grains = read_grains(checked, list(models)) if 0 < len(models) <= _MOST_ANALYSED else {}
+    history = history_of(checked, None, RECORDS_SHOWN)
+    partitions, grains = read_panels(checked, list(models))
     pasts = {each.name: each for each in (history.models if history else ())}
     objects = []
     if project.is_lake:

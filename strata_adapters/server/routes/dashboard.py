@@ -14,7 +14,7 @@ from strata_adapters.catalog.objects.vocabulary import NotFound
 from strata_adapters.errors import ConnectionFailed, ProjectError, StrataError
 from strata_adapters.execution.results import Json
 from strata_adapters.server.backend import Caller
-from strata_adapters.server.dashboard.details import RECORDS_SHOWN, details, read_grains, read_partitions
+from strata_adapters.server.dashboard.details import RECORDS_SHOWN, details, read_panels
 from strata_adapters.server.dashboard.overview import Sight, history_of, overview
 from strata_adapters.server.dashboard.page import page, policy
 from strata_adapters.server.polling import Poll
@@ -51,8 +51,8 @@ def show_details(caller: Calling, service: Serving, name: str) -> Response:
             raise NotFound(f"there is no model {shown(name)}", hint="/v1/models lists those that you may see.")
     if name not in poll.partitions:
         try:
-            poll.grains[name] = read_grains(poll.checked, [name]).get(name)
-            poll.partitions[name] = read_partitions(poll.checked, [name]).get(name)
+            partitions, grains = read_panels(poll.checked, [name])
+            poll.grains[name], poll.partitions[name] = grains.get(name), partitions.get(name)
         except StrataError as error:
             note = _told(error, caller)
     history = history_of(poll.checked, name, RECORDS_SHOWN)
