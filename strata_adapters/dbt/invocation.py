@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Collection
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -89,7 +89,7 @@ class Invocation:
             raise DbtRuntimeError(f"Strata: {error}") from None
         return outcome[0]
 
-    def _run_nodes(self, execute_nodes: Callable[[], Any]) -> Any:
+    def _run_nodes(self, execute_nodes: Callable[..., Any], *more: Any, **named: Any) -> Any:
         """By now `on-run-start` has done what it does."""
         with ExitStack() as cleanup:
             if session := self._open(cleanup):
@@ -99,7 +99,7 @@ class Invocation:
                     job = session.task.config.project_name
                     tell = cleanup.enter_context(announced(tell, self._events, job, lambda: session.pipeline, silent))
                 self._task.call_runner = partial(self._call, session, tell, self._task.call_runner)
-            results = execute_nodes()
+            results = execute_nodes(*more, **named)
             if session:
                 with suppress(StrataError):
                     clear_out(session.pipeline)
@@ -115,39 +115,49 @@ class Invocation:
             say(f"dbt runs without Strata, since {error if isinstance(error, StrataError) else repr(error)}")
             return None
 
-    def _call(self, session: Session, tell: Listener, call_runner: Callable[[Any], Any], runner: Any) -> Any:
-        name = session.outline.names.get(runner.node.unique_id)
+    def _call(
+        self, session: Session, tell: Listener, call_runner: Callable[..., Any], runner: Any, *more: Any, **named: Any
+    ) -> Any:
+        """On one of dbt's threads. Nothing may be raised from here, or dbt would wait for the node for ever."""
+        name = session.outline.names.get(runner.node.unique_id, "")
         if name not in session.outline.models or hasattr(runner, "batch_idx"):
-            outcome = call_runner(runner)
+            outcome = call_runner(runner, *more, **named)
             if str(runner.node.resource_type) == "function":
                 session.note_written(None)
             return outcome
-        turns, build, model = list[Turn](), runner.run, session.outline.models[name]
+        turns, build = list[Turn](), runner.run
 
         def run(node: Any, manifest: Any) -> Any:
-            parents = active_parents(session.pipeline, model, self._done)
+            parents = active_parents(session.pipeline, session.outline.models[name], self._done)
             parents = [parent for parent in parents if not session.outline.nodes[parent].is_view]
             turns.append(Turn(session, runner, node, partial(build, node, manifest), parents))
-            with self._telling:
+            with self._reporting(name):
                 tell(name, None)
             outcome = turns[0].take(wrote_while_compiled=compiling.has_written)
             if str(outcome.status) in _PASSED:
-                with suppress(*MODEL_ERRORS):
+                with self._reporting(name), suppress(*MODEL_ERRORS):
                     turns[0].result = finished(session.pipeline, session.outline.models[name], turns[0].result)
             return outcome
 
         runner.run = run
         with session.connection.traffic() as compiling:
-            outcome = call_runner(runner)
-        result = _with_outcome(turns[0].result if turns else ModelResult(name, Action.BUILT), outcome)
-        with self._telling, suppress(StrataError):
+            outcome = call_runner(runner, *more, **named)
+        with self._reporting(name):
+            result = _with_outcome(turns[0].result if turns else ModelResult(name, Action.BUILT), outcome)
             if result.action is Action.BLOCKED:
-                result = settled_by_parents(session.pipeline, model, self._done) or result
-            self.results[runner.node.unique_id] = self._done[name] = result
+                result = settled_by_parents(session.pipeline, session.outline.models[name], self._done) or result
             result = replace(result, state=state_after(session.pipeline, result, self._done))
             self.results[runner.node.unique_id] = self._done[name] = result
             tell(name, result)
         return outcome
+
+    @contextmanager
+    def _reporting(self, name: str) -> Iterator[None]:
+        with self._telling:
+            try:
+                yield
+            except Exception as error:
+                say(f"its report on {name} is not complete: {type(error).__name__}")
 
 
 def report_of(outcomes: Collection[Any], known: dict[str, ModelResult]) -> BuildReport:

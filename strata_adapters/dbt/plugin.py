@@ -29,9 +29,9 @@ def install() -> None:
         return
 
     @wraps(original)
-    def entered(task: Any, selected_uids: Collection[str]) -> Any:
+    def entered(task: Any, selected_uids: Collection[str], *more: Any, **named: Any) -> Any:
         driver = _drivers[-1] if _drivers else _run if _is_switched_on(task.config) else None
-        proceed = partial(original, task, selected_uids)
+        proceed = partial(original, task, selected_uids, *more, **named)
         if driver and (problem := mismatch()):
             say(f"{problem}, so dbt runs without Strata.")
             return proceed()
