@@ -38,6 +38,7 @@ _COMMANDS = {
     "lineage": ("show what a node or a column is made from, and what is made from it", ""),
 }
 _NAME_WIDTH = 24
+_TAKE_ONE_VALUE = ("-t", "--target", "--profile", "--profiles-dir", "--project-dir", "--vars", "--threads", "--state")
 _TAKES_A_FOLDER = re.compile(r"^-(?:[sm]|-select|-exclude|-models?|-[\w-]*(?:dir|path|state))$")
 
 
@@ -100,6 +101,7 @@ def _split(words: Sequence[str]) -> tuple[list[str], list[str]]:
             is_dbts = word.partition("=")[0] not in known
         is_project = not _TAKES_A_FOLDER.search(before) and not word.startswith("-") and is_dbt_project(word)
         (flags if is_dbts and not is_project else own).append(word)
+        is_dbts = is_dbts and before not in _TAKE_ONE_VALUE and not (word.startswith("--") and "=" in word)
     return own, flags
 
 

@@ -30,7 +30,7 @@ def install() -> None:
 
     @wraps(original)
     def entered(task: Any, selected_uids: Collection[str], *more: Any, **named: Any) -> Any:
-        driver = _drivers[-1] if _drivers else _run if _is_switched_on(task.config) else None
+        driver = _drivers[-1] if _drivers else _run if _is_switched_on(task) else None
         proceed = partial(original, task, selected_uids, *more, **named)
         if driver and (problem := mismatch()):
             say(f"{problem}, so dbt runs without Strata.")
@@ -58,7 +58,16 @@ def _run(task: Any, selected: Collection[str], proceed: Callable[[], Any]) -> An
     return Invocation(task, selected, Options(allow_removal=True)).run(proceed)
 
 
-def _is_switched_on(config: Any) -> bool:
+def _is_switched_on(task: Any) -> bool:
+    try:
+        return _switch(task.config) in ("true", "1")
+    except Exception as error:
+        if _is_mentioned():
+            say(f"{SWITCH} cannot be read ({type(error).__name__}), so dbt runs without Strata.")
+        return False
+
+
+def _switch(config: Any) -> str:
     variables = config.vars.to_dict()
     own = variables.get(config.project_name)
     value = {**variables, **(own if isinstance(own, dict) else {}), **config.cli_vars}.get(SWITCH)
@@ -67,7 +76,7 @@ def _is_switched_on(config: Any) -> bool:
         from dbt.context.target import generate_target_context
 
         value = get_rendered(value, generate_target_context(config, config.cli_vars))
-    return str(value).strip().lower() in ("true", "1")
+    return str(value).strip().lower()
 
 
 def _is_mentioned() -> bool:
