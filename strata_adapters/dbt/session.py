@@ -13,11 +13,12 @@ from strata_adapters.dbt.connection import DbtConnection
 from strata_adapters.dbt.hooks import Hooks
 from strata_adapters.dbt.linking import Linker
 from strata_adapters.dbt.manifest import read_nodes
-from strata_adapters.dbt.migration import has_shared_receipts, move_receipts
+from strata_adapters.dbt.migration import has_shared_receipts, move_receipts, times_of_runs
 from strata_adapters.dbt.outline import Outline
 from strata_adapters.dbt.pipeline import DbtPipeline
 from strata_adapters.dbt.recipes import Recipe, Recipes
 from strata_adapters.monitoring.monitor import Monitor
+from strata_adapters.monitoring.succession import DBT_TARGET
 from strata_adapters.planning.policy import Instant, Policy, make_policy
 from strata_adapters.project.cache import Cache
 from strata_adapters.project.compiler import Compiler
@@ -90,6 +91,7 @@ def open_session(task: Any, selected: Collection[str], options: Options, *, writ
             else:
                 warehouse.settings = replace(warehouse.settings, state_schema=None)
         with closing(DbtPipeline(warehouse, outline, policy, cache, names, writes=writes)) as pipeline:
+            monitor_of(task).carry_on(times_of_runs(pipeline))
             if writes:  # a role that may not keep receipts is told so once
                 pipeline.state.prepare()
 
@@ -114,7 +116,7 @@ def policy_of(task: Any, options: Options, timezone: str) -> Policy:
 def monitor_of(task: Any) -> Monitor:
     config, folder = task.config, Path(task.config.project_root).resolve()
     names = [node.name for node in read_nodes(task.manifest, ()) if node.kind != "source"]
-    place = digest(["dbt", config.target_name, config.credentials.database, config.credentials.schema])
+    place = DBT_TARGET + digest([config.target_name, config.credentials.database, config.credentials.schema])
     return Monitor(folder, place, config.target_name, load_config(folder).monitoring, names)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -18,6 +18,7 @@ from strata_adapters.monitoring.alerts import WHOLE_RUN, deliver_queued, queue_c
 from strata_adapters.monitoring.database import open_history
 from strata_adapters.monitoring.observations import FAILED, Observation
 from strata_adapters.monitoring.recording import Command, Recorder
+from strata_adapters.monitoring.succession import inherit, predecessor
 from strata_adapters.planning.policy import Policy
 from strata_adapters.planning.timing import Timing
 from strata_adapters.project.monitoring_settings import MonitoringSettings
@@ -65,6 +66,13 @@ class Monitor:
         as_declared = policy.thresholds is None and not policy.backfill
         self._record(Command(kind, policy.now, time.perf_counter() - start, report.models, None, as_declared))
         return report
+
+    def carry_on(self, worked_on: Iterable[tuple[str, datetime]]) -> None:
+        """From the history of the warehouse on which these models were run at these times, if this one has none."""
+        if self._file.exists():
+            with suppress(StrataError), open_history(self._file, writes=True) as db:  # recording will warn
+                if old_id := predecessor(db, self.warehouse_id, worked_on):
+                    inherit(db, self.warehouse_id, old_id)
 
     def history(self, names: Collection[str] | None, last: int, now: datetime) -> History:
         from strata_adapters.monitoring.history import read_history

@@ -4,7 +4,7 @@ The release itself writes that state, since a dump would lose what receipts rest
 and a lake's absolute paths. Its code is in an archive, so that a checkout needs no history. Bash makes that with:
 
     git archive b8c0170 strata_adapters plugins/{duckdb,postgres,iceberg}/'strata_*' \\
-        ':!strata_adapters/'{dbt,server,dashboard,orchestration,testing} | xz -9 > tests/state/first_release.tar.xz
+        ':!strata_adapters/'{server,dashboard,orchestration,testing} | xz -9 > tests/state/first_release.tar.xz
 """
 
 import json
