@@ -10,6 +10,7 @@ from dataclasses import replace
 from strata_adapters.analysis.effects import Effect
 from strata_adapters.analysis.query import NOW, TODAY, Query, Reads, slot
 from strata_adapters.changes.inventory import Inventory
+from strata_adapters.dbt.migration import was_built_over_views
 from strata_adapters.dbt.outline import Outline, text_of
 from strata_adapters.dbt.recipes import Recipe
 from strata_adapters.errors import ProjectError, WarehouseError
@@ -60,7 +61,8 @@ class Linker:
             if recipe.casts and not handed and not (handed := self._why_not_cast(recipe)):
                 casts = ", ".join(f"CAST({column} AS {to}) AS {column}" for column, to in recipe.casts)
                 query = self._query(name, f"SELECT {casts} FROM (\n{sql}\n) AS strata_q")
-            if sees_through and not node.is_view:
+            old = None if self._policy.full_refresh else self._inventory.of(outlined).receipt
+            if sees_through and not node.is_view and not was_built_over_views(old, sql):
                 query = self._through_views(name, query, views)
         except ProjectError as error:
             handed, volatile = handed or f"Strata cannot read its SQL ({error.message})", "its SQL cannot be analysed"

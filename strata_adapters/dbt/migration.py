@@ -10,6 +10,7 @@ from datetime import datetime
 from strata_adapters.errors import WarehouseError
 from strata_adapters.execution.pipeline import Pipeline
 from strata_adapters.project.graph import Graph, Model
+from strata_adapters.receipts import Receipt, digest
 from strata_adapters.state.sql_state import open_state, subject_of
 from strata_adapters.tables import Relation
 from strata_adapters.warehouse import Warehouse
@@ -43,6 +44,13 @@ def times_of_runs(pipeline: Pipeline) -> Iterator[tuple[str, datetime]]:
     for model in _with_tables(pipeline.graph):
         if receipt := pipeline.state.receipt(model.relation):
             yield from ((model.name, receipt.built_at), (model.name, receipt.checked_at))
+
+
+def was_built_over_views(receipt: Receipt | None, sql: str) -> bool:
+    """Whether this SQL was last built with each view taken for a table. To see through one now would rebuild it."""
+    if receipt is None or receipt.definition.get("text") != digest(sql):
+        return False
+    return not any(name.startswith("view ") for name in receipt.uses)
 
 
 def _places(warehouse: Warehouse, graph: Graph) -> tuple[Relation, Relation, str]:
