@@ -82,7 +82,7 @@ def _close(connection: Closeable | None) -> None:
 
 
 def build_url(scheme: str, place: Sequence[object], path: Sequence[object], parameters: Mapping[str, object]) -> str:
-    """A URL with every part escaped. `place` is the user, password, host and port; what is None is left out."""
+    """For `from_dbt_profile`: an escaped URL. `place` is the user, password, host and port; None is left out."""
     user, password, host, port = (quote(str(part or ""), safe="") for part in place)
     signed = f"{user}{password and ':'}{password}@" if user or password else ""
     given = {name: str(v).lower() if isinstance(v, bool) else v for name, v in parameters.items() if v is not None}

@@ -59,7 +59,9 @@ class DbtConnection:
             raise NoPlugin(f"the profile's adapter has no Strata plugin here: {error.message}", hint=hint) from None
         with kind(settings) as asked:
             zone, session = asked.default_timezone() or settings.timezone, digest(asked.session_settings())
-            state_schema = f"{asked.dialect.state_schema}_{self._credentials.schema}"
+        # A plugin from before loans may make the schemas itself, and then makes only the dialect's.
+        is_older = not kind.borrows_connections and kind.create_schemas is not Warehouse.create_schemas
+        state_schema = None if is_older else f"{asked.dialect.state_schema}_{self._credentials.schema}"
         try:
             ZoneInfo(zone)
         except (KeyError, ValueError, OSError):

@@ -17,7 +17,8 @@ def predecessor(db: Connection, warehouse_id: str, worked_on: Iterable[tuple[str
     """The one warehouse that has the most of these models at these times, unless this one has states already."""
     if db.execute("SELECT 1 FROM latest WHERE site = ?", [warehouse_id]).fetchone():
         return None
-    seen = db.execute(f"SELECT site, model, at FROM runs WHERE {_OTHERS} UNION SELECT site, model, at FROM spans WHERE {_OTHERS}").fetchall()
+    asking = " UNION ".join(f"SELECT site, model, at FROM {table} WHERE {_OTHERS}" for table in ("runs", "spans"))
+    seen = db.execute(asking).fetchall()
     times = {(model, at.timestamp()) for model, at in worked_on} if seen else set()
     counts = Counter(site for site, model, at in seen if (model, at) in times)
     best = [site for site, count in counts.items() if count == max(counts.values())]

@@ -5,13 +5,10 @@ import os
 import re
 import subprocess
 from contextlib import contextmanager
-from urllib.parse import unquote, urlsplit
 
 import httpx
 import pytest
 from with_extras import QUIET, programs  # noqa: F401
-
-from strata_adapters import connect
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("dbt")]
 SOURCES = "sources: [{name: shop, schema: raw, tables: [{name: sales, identifier: sales_v2}]}]"
@@ -26,30 +23,20 @@ select ds, max(n) * {{ var('times') }} as n from {{ ref('staged') }} group by ds
 OPTIONS = ["--target", "prod", "--profiles-dir", "elsewhere", "--vars", "{times: 10}"]
 
 
-def send(project, *statements):
-    with connect(project.url) as warehouse:
-        for statement in statements:
-            warehouse.execute(statement)
-
-
 @pytest.fixture
-def built(request, project):
+def built(target):
     """Its default target leads nowhere."""
-    output, project.url = {"type": "duckdb", "path": "warehouse.duckdb"}, project.database
-    if request.param == "postgres":
-        project.url = request.getfixturevalue("new_postgres_database")()
-        at = urlsplit(project.url)
-        output = {"type": "postgres", "host": at.hostname, "port": at.port, "dbname": at.path[1:]}
-        output |= {"user": at.username, "password": unquote(at.password or "")}
+    project, output = target, target.output
     (project.folder / "profiles.yml").unlink()
     profile = {"target": "none", "outputs": {"prod": output | {"schema": "prod"}}}
     project.write(json.dumps({"p": profile}), "elsewhere/profiles.yml")
     project.write(SOURCES, "models/sources.yml")
     project.models(staged="{{ config(materialized='view') }} select * from {{ source('shop', 'sales') }}", daily=DAILY)
     project.write("select 1 as n", "models/daily/other.sql")
-    send(project, *LOADING)
+    for statement in LOADING:
+        project.query(statement)
     project.strata("run", *OPTIONS, "--exclude", "other")
-    send(project, "update raw.sales_v2 set n = 7 where n = 2")
+    project.query("update raw.sales_v2 set n = 7 where n = 2")
     return project
 
 
@@ -75,7 +62,7 @@ def query(project, sql, *words, code=0):
     return done
 
 
-@pytest.mark.parametrize("built", ["postgres"], indirect=True)
+@pytest.mark.parametrize("new_target", ["postgres"], indirect=True)
 def test_the_report_and_queries_tell_what_is_stale_and_a_refresh_builds_only_ancestors(built):
     assert_the_report(built)
     stale = query(built, "select max(n), date 'infinity', interval '1 month' from prod_marts.by_day")
@@ -99,7 +86,7 @@ def serving(project, folder):
             process.terminate()
 
 
-@pytest.mark.parametrize("built", ["duckdb"], indirect=True)
+@pytest.mark.parametrize("new_target", ["duckdb"], indirect=True)
 def test_the_server_confines_queries_and_leaves_the_file_free(built, programs):  # noqa: F811
     with serving(built, programs.folder) as http:
 
@@ -117,7 +104,7 @@ def test_the_server_confines_queries_and_leaves_the_file_free(built, programs): 
         assert any("staged" in node["name"] for node in traced["nodes"])
 
         assert "read-only" in query(built, "select nextval('raw.counter')", code=1).err
-        send(built, "delete from raw.sales_v2 where n = 0")
+        built.query("delete from raw.sales_v2 where n = 0")
         built.models(later="select 1 as n")
         states = {each["name"]: each["state"] for each in http.get("/v1/dashboard").json()["nodes"]}
         assert (states["daily"], states["later"]) == ("stale", "missing")

@@ -1,12 +1,9 @@
-"""What needs no dbt: `init`, and profiles."""
-
-from dataclasses import replace
+"""What needs no dbt: `init`."""
 
 import pytest
 import yaml
 
 from strata_adapters import get_dialect
-from strata_adapters.project.plugins import warehouse_class
 
 OURS = {"local": "local_packages/strata"}
 
@@ -50,47 +47,3 @@ def test_init_brings_a_plugins_own_package(box, monkeypatch):
     box.strata("dbt init")
     assert '["p", "strata_acme", "strata"]' in (box.folder / "dbt_project.yml").read_text()
     assert (box.folder / "local_packages/strata_acme/dbt_project.yml").exists()
-
-
-@pytest.mark.parametrize(
-    ("output", "url"),
-    [
-        (
-            {
-                "type": "redshift",
-                "host": "h",
-                "port": 5439,
-                "user": "u",
-                "password": "p@ss/",
-                "dbname": "d",
-                "schema": "s",
-            },
-            "redshift://u:p%40ss%2F@h:5439/d?schema=s",
-        ),
-        (
-            {
-                "type": "snowflake",
-                "account": "a",
-                "user": "u",
-                "password": "p@ss/",
-                "database": "d",
-                "schema": "s",
-                "role": "r",
-            },
-            "snowflake://u:p%40ss%2F@a/d/s?role=r",
-        ),
-        (
-            {"type": "bigquery", "method": "oauth", "project": "p", "dataset": "s", "location": "EU"},
-            "bigquery://p/s?location=EU",
-        ),
-        (
-            {"type": "databricks", "host": "h", "http_path": "/sql/1", "token": "p@ss/", "catalog": "c", "schema": "s"},
-            "databricks://token:p%40ss%2F@h/c/s?http_path=%2Fsql%2F1",
-        ),
-    ],
-)
-def test_a_cloud_profile_becomes_a_url_that_its_plugin_takes(output, url):
-    kind = warehouse_class(output["type"])
-    settings = kind.from_dbt_profile(output)
-    assert settings.url == url
-    assert kind(replace(settings, read_only=True)).schema.lower() == "s"

@@ -4,11 +4,8 @@ import json
 import tarfile
 from contextlib import closing
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 import pytest
-
-from strata_adapters import connect
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("dbt")]
 SETTINGS = """
@@ -19,7 +16,7 @@ models = ["daily"]
 SOURCES = "sources: [{name: shop, schema: raw, tables: [{name: sales}]}]"
 SALES = "{{ source('shop', 'sales') }}"
 MODELS = {
-    "daily": f"{{{{ config(meta={{'strata_partition_by': ['ds']}}) }}}} select ds, max(n) as n from {SALES} group by ds",
+    "daily": "{{ config(meta={'strata_partition_by': ['ds']}) }}" + f"select ds, max(n) as n from {SALES} group by ds",
     "best": "select max(n) as n from {{ ref('daily') }}",
     "staged": f"{{{{ config(materialized='view') }}}} select ds, n from {SALES} where n < 2",
     "early": "select count(*) as n from {{ ref('staged') }}",
@@ -41,22 +38,13 @@ def first_release(programs, tmp_path_factory):
         yield started
 
 
-@pytest.mark.parametrize("engine", ["duckdb", "postgres"])
-def test_receipts_history_and_alerts_carry_on(engine, project, first_release, request):
-    output, url = {"type": "duckdb", "path": "warehouse.duckdb"}, project.database
-    if engine == "postgres":
-        at = urlsplit(url := request.getfixturevalue("new_postgres_database")())
-        output = {"type": "postgres", "host": at.hostname, "port": at.port, "dbname": at.path[1:]}
-        output |= {"user": at.username, "password": unquote(at.password)}
-    outputs = {target: output | {"schema": target} for target in ("dev", "prod")}
+def test_receipts_history_and_alerts_carry_on(target, first_release):
+    project, sql = target, target.query
+    outputs = {name: project.output | {"schema": name} for name in ("dev", "prod")}
     project.write(json.dumps({"p": {"target": "dev", "outputs": outputs}}), "profiles.yml")
     project.write(SETTINGS, "strata.toml")
     project.write(SOURCES, "models/sources.yml")
     project.models(**MODELS)
-
-    def sql(statement):
-        with connect(url) as warehouse:
-            return warehouse.execute(statement)
 
     def old(*words):
         done = first_release.call("strata", ["dbt", *words, "--json"], project.folder, {})
@@ -73,13 +61,17 @@ def test_receipts_history_and_alerts_carry_on(engine, project, first_release, re
     assert sql("select count(distinct subject) from _strata.receipts") == [(10,)]
     sql("update raw.sales set n = 4 where n = 3")
     built = old("status", "--target", "prod").model("daily")["built_at"]
-    before = {target: old("history", "--target", target).json["commands"] for target in outputs}
+    before = {name: old("history", "--target", name).json["commands"] for name in outputs}
     assert alerts() == ["stale"]
 
     daily = project.strata("status", "--target", "prod").model("daily")
     assert (daily["state"], daily["built_at"], alerts()) == ("stale", built, ["stale"])
     done = project.actions("run", "--target", "prod")
-    assert (done["daily"], done.get("early", "verified"), alerts()) == ([["2025-01-04"]], "verified", ["stale", "recovered"])
+    assert (done["daily"], done.get("early", "verified"), alerts()) == (
+        [["2025-01-04"]],
+        "verified",
+        ["stale", "recovered"],
+    )
     assert sql("select n from prod.ever order by n") == [(n,) for n in range(5)]
     assert sql("select count(distinct subject) from _strata.receipts") == [(5,)]
 
@@ -87,7 +79,7 @@ def test_receipts_history_and_alerts_carry_on(engine, project, first_release, re
     done = project.actions("run")
     assert {done.get(name, "verified") for name in ("daily", "best", "early")} == {"verified"}
     assert sql("select count(*) from _strata.receipts") == [(0,)]
-    for target, since in (("dev", ["run"]), ("prod", ["check", "run"])):
-        commands = project.strata("history", "--target", target).json["commands"]
-        assert commands[: -len(since)] == before[target]
+    for name, since in (("dev", ["run"]), ("prod", ["check", "run"])):
+        commands = project.strata("history", "--target", name).json["commands"]
+        assert commands[: -len(since)] == before[name]
         assert [each["kind"] for each in commands[-len(since) :]] == since

@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl, unquote
 
 from strata_adapters.drivers import url_options
 from strata_adapters.errors import ProjectError
+from strata_adapters.warehouse import Loan
 
 # A project's id may start with a domain, as in example.com:project.
 _URL = re.compile(r"\w+://((?:[\w-]+\.[\w.-]+:)?[\w-]+)/(\w+)/?(?:\?(.*))?", re.ASCII)
@@ -27,6 +28,11 @@ class Address:
     #: For how many seconds a request that gets no answer is repeated.
     timeout: int = 120
     trust_metadata: bool = True
+
+    @classmethod
+    def of(cls, loan: Loan) -> Address:
+        profile = loan.credentials
+        return cls(str(loan.database), loan.schema, profile.location, maximum_bytes_billed=profile.maximum_bytes_billed)
 
     @classmethod
     def parse(cls, url: str) -> Address:

@@ -11,6 +11,7 @@ from typing import IO, TYPE_CHECKING, Any
 from strata_adapters.drivers import is_read, needs_driver
 from strata_adapters.errors import ConnectionFailed, StrataError, WarehouseError
 from strata_adapters.tables import Relation
+from strata_adapters.warehouse import Loan
 from strata_bigquery.address import Address
 
 if TYPE_CHECKING:
@@ -31,7 +32,8 @@ _SIGN_IN = "Run `gcloud auth application-default login`, or set GOOGLE_APPLICATI
 class Service:
     """The client repeats a request that got no answer under the same job id, so that the job runs only once."""
 
-    def __init__(self, address: Address, timezone: str) -> None:
+    def __init__(self, address: Address, timezone: str, loan: Loan | None = None) -> None:
+        self._loan = loan
         self._address = address
         self._timezone = timezone
         self._opening = threading.Lock()
@@ -115,8 +117,13 @@ class Service:
         from google.cloud.bigquery import ConnectionProperty, QueryJobConfig
 
         # https://cloud.google.com/bigquery/docs/reference/rest/v2/ConnectionProperty
-        zone = ConnectionProperty("time_zone", self._timezone)
-        config = QueryJobConfig(dry_run=dry_run, labels=_LABELS, connection_properties=[zone])
+        given = {} if self._loan else {"time_zone": self._timezone}  # dbt's jobs are in the project's default zone
+        if client.project != self._address.project:
+            given["dataset_project_id"] = self._address.project
+        properties = [ConnectionProperty(name, value) for name, value in given.items()]
+        config = QueryJobConfig(dry_run=dry_run, labels=_LABELS, connection_properties=properties)
+        if self._loan and (reservation := getattr(self._loan.credentials, "reservation", None)):
+            config.reservation = reservation
         if self._address.maximum_bytes_billed:
             config.maximum_bytes_billed = self._address.maximum_bytes_billed
         return client.query(
@@ -137,7 +144,7 @@ class Service:
         from google.api_core.exceptions import NotFound
 
         try:
-            return str(client.get_dataset(name, **self._patience()).location)
+            return str(client.get_dataset(f"{self._address.project}.{name}", **self._patience()).location)
         except NotFound:
             return None
 
@@ -151,7 +158,8 @@ class Service:
                 if endpoint := self._address.endpoint:
                     anonymous: Any = AnonymousCredentials
                     options = {"credentials": anonymous(), "client_options": {"api_endpoint": endpoint}}
-                client = Client(self._address.project, **options)
+                # A client has no session, so one that dbt opens serves every thread.
+                client = self._loan.another() if self._loan else Client(self._address.project, **options)
                 # A transaction cannot span locations, so the receipts must be made where the models are.
                 self._location = self._location or self._dataset_location(client, self._address.dataset)
                 self._opened = client

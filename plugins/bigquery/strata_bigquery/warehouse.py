@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import json
-import os
 import threading
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from tempfile import TemporaryFile
-from typing import Any
 
-from strata_adapters.drivers import build_url, is_read
-from strata_adapters.errors import ProjectError, StrataError, WarehouseError
+from strata_adapters.drivers import is_read
+from strata_adapters.errors import StrataError, WarehouseError
 from strata_adapters.files import LocalRows
 from strata_adapters.partitioning import PartitionKey
 from strata_adapters.tables import Column, Relation, TableInfo
@@ -40,27 +38,28 @@ class BigQueryWarehouse(Warehouse):
     dialect: BigQueryDialect = BigQueryDialect()
     # A transaction takes no DDL: https://docs.cloud.google.com/bigquery/docs/transactions
     transactional_ddl = False
+    borrows_connections = True
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self._address = Address.parse(settings.url)
+        self._address = Address.of(settings.loan) if settings.loan else Address.parse(settings.url)
         self.schema = self._address.dataset
         if self._address.state_dataset:
             self.dialect = BigQueryDialect()
             self.dialect.state_schema = self._address.state_dataset
-        self.service = Service(self._address, settings.timezone)
+        self.service = Service(self._address, settings.timezone, settings.loan)
         self._script = _Script()
 
-    @classmethod
-    def from_dbt_profile(cls, output: Mapping[str, Any]) -> Settings:
-        key_file = os.environ.get("GOOGLE_APPLICATION_CREDENTIALS")
-        is_default = output.get("method") == "oauth" or (key_file and key_file == output.get("keyfile"))
-        if not is_default or output.get("impersonate_service_account"):
-            hint = "Use `method: oauth`, or set GOOGLE_APPLICATION_CREDENTIALS to the profile's keyfile."
-            raise ProjectError("Strata signs in to BigQuery only with application default credentials", hint=hint)
-        place = [None, None, output.get("project", output.get("database")), None]
-        parameters = {name: output.get(name) for name in ("location", "maximum_bytes_billed")}
-        return Settings(build_url("bigquery", place, [output.get("dataset", output.get("schema"))], parameters))
+    def default_timezone(self) -> str:
+        return str(self.execute("SELECT @@time_zone")[0][0])
+
+    def session_settings(self) -> Sequence[Row]:
+        """A job has no session. Only the project that runs it bears on what a name means."""
+        return [("project", self._running_project)]
+
+    def locate(self, parts: Sequence[str]) -> Relation | None:
+        """dbt's jobs have no default dataset."""
+        return Relation.of([self._running_project, *parts][-3:], None) if len(parts) > 1 else None
 
     def execute(self, sql: str) -> list[Row]:
         """Inside a transaction, a write waits for the commit, and so a read does not see it."""
@@ -119,7 +118,7 @@ class BigQueryWarehouse(Warehouse):
 
     def create_schemas(self) -> None:
         # Someone who may not make datasets can still use those they were given.
-        for dataset in (self._address.dataset, self.dialect.state_schema):
+        for dataset in self.own_schemas():
             if not self.service.has_dataset(dataset):
                 self.execute(f"CREATE SCHEMA IF NOT EXISTS {self.dialect.quote(dataset)}")
 
@@ -159,6 +158,11 @@ class BigQueryWarehouse(Warehouse):
                     raise
                 self._swap(staged, spec)
         return self.tables([staged.target])[staged.target].identity
+
+    @property
+    def _running_project(self) -> str:
+        loan = self.settings.loan
+        return str((loan and loan.credentials.execution_project) or self._address.project)
 
     def _fitting_spec(self, staged: Staged) -> Spec:
         """The keys' layout, with longer partitions where one job could not write them all."""

@@ -31,7 +31,8 @@ async def query_job(project, job_id, config, *, ctx, **rest):
     """It ignores the job's zone, and DML does not change a table's time."""
     query = config["query"]
     query["query"] = PART_OF_NULL.sub(r"CAST(\g<0> AS INT64)", query["query"])
-    [zone] = [each["value"] for each in query["connectionProperties"] if each["key"] == "time_zone"]
+    zone = {each["key"]: each["value"] for each in query.get("connectionProperties", ())}.get("time_zone", "UTC")
+    query["query"] = query["query"].replace("SELECT @@time_zone", f"SELECT '{zone}' AS zone")
     # It cannot parse the statement by which a script repeats that zone.
     query["query"] = query["query"].removeprefix(f"SET @@time_zone = '{zone}'\n;\n")
     async with one_at_a_time:

@@ -59,7 +59,7 @@ class SparkSQLWarehouse(Warehouse):
         details = {label: value for label, value, *_ in rows[len(columns) :]}
         if _is_view(details):
             return TableInfo(columns, is_view=True)
-        if relation.schema == self.dialect.state_schema:
+        if relation.schema == self.state_schema:
             return TableInfo(columns)
         identity, marker = self._versions(relation, details)
         return TableInfo(columns, identity=identity, marker=marker)

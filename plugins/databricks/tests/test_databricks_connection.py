@@ -8,6 +8,7 @@ import ssl
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
 from cryptography import x509
@@ -21,6 +22,7 @@ from thrift.transport.TTransport import TMemoryBuffer
 from strata_adapters import ProjectError, WarehouseError, connect, drivers
 from strata_adapters.errors import ConnectionFailed
 from strata_adapters.tables import Kind, Relation
+from strata_adapters.warehouse import Loan, Settings
 
 TOKEN = "dapi-right-0123456789"
 OK = t.TStatus(t.TStatusCode.SUCCESS_STATUS)
@@ -149,6 +151,19 @@ def test_credentials_come_from_the_environment(service, monkeypatch, variables):
     with connect(f"databricks://{service.place}") as warehouse:
         warehouse.execute("SELECT 1")
     assert service.statements == ["SELECT 1"]
+
+
+def test_a_loan_is_used_as_it_is_and_left_open(service, warehouse):
+    """dbt-databricks is not installed. Its handle keeps the connector's connection as this one does."""
+    handle = SimpleNamespace(_conn=warehouse._session._connections.current())
+    loan = Loan(lambda: handle, lambda: None, "main", "models", SimpleNamespace(host="127.0.0.1"))
+    service.answers = [[("Asia/Tokyo",)], [("ANSI_MODE", "false"), ("STATEMENT_TIMEOUT", "9")], [("me",)]]
+    with type(warehouse)(Settings("databricks://", loan=loan, state_schema="_strata_models")) as borrower:
+        assert (borrower.schema, borrower.default_timezone()) == ("models", "Asia/Tokyo")
+        assert borrower.session_settings() == [("ANSI_MODE", "false"), ("me",)]
+        borrower.create_schemas()
+    assert service.statements[3:] == ["CREATE SCHEMA IF NOT EXISTS `_strata_models`"]
+    assert (len(service.sessions), handle._conn.open) == (1, True)
 
 
 def test_a_wrong_token_is_one_message_without_it(service, capfd):

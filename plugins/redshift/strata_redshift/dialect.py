@@ -57,7 +57,7 @@ class RedshiftDialect(Dialect):
 
     def row_hash(self, values: Sequence[Typed]) -> str:
         """Each value is hashed first, since a whole row's text could pass the limit of 65,535 bytes."""
-        parts = " || ".join(f"COALESCE(MD5({self.to_text(sql, data_type)}), 'n')" for sql, data_type in values)
+        parts = " || ".join(f"COALESCE(MD5({self._hashed(sql, data_type)}), 'n')" for sql, data_type in values)
         # 15 digits fit a signed BIGINT: https://docs.aws.amazon.com/redshift/latest/dg/r_STRTOL.html
         return f"CAST(STRTOL(SUBSTRING(MD5({parts}), 1, 15), 16) AS DECIMAL(38,0))"
 
@@ -76,6 +76,23 @@ class RedshiftDialect(Dialect):
 
     def create_table(self, relation: Relation, select: str, keys: Sequence[PartitionKey] = ()) -> list[str]:
         return [f"CREATE TABLE {self.relation(relation)} {self.partition_clause(keys) or _EVEN} AS\n{select}"]
+
+    def _hashed(self, sql: str, data_type: DataType) -> str:
+        return self.to_text(sql, data_type)
+
+
+class RoundingDialect(RedshiftDialect):
+    """For dbt's session, which writes only 15 digits of a float. A setting for more would change what models give."""
+
+    hash_recipe = "redshift-rounding-1"
+
+    def _hashed(self, sql: str, data_type: DataType) -> str:
+        """The digits, and then those of what they leave out."""
+        if data_type.kind is not Kind.FLOAT:
+            return self.to_text(sql, data_type)
+        value = f"CAST({sql} AS DOUBLE PRECISION)"
+        digits = f"CAST({value} AS VARCHAR)"
+        return f"{digits} || ' ' || CAST({value} - CAST({digits} AS DOUBLE PRECISION) AS VARCHAR)"
 
 
 DIALECT = RedshiftDialect()

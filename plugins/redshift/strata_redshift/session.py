@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -18,6 +19,8 @@ from strata_redshift.dialect import DIALECT
 _URL_FORM = "Write redshift://USER@HOST:5439/DATABASE?schema=NAME, with special characters percent-encoded."
 _DEFAULTS: dict[str, Any] = {"application_name": "strata", "max_prepared_statements": 0}
 _FLAGS: dict[str, Any] = {"true": True, "false": False}
+# These bear on speed, on limits or on one session alone. Any other setting may change a result.
+_IDLE = re.compile(r"timeout|cache|query_group|application_name|^(wlm|analyze|transaction)_|^timezone$")
 _NUMBERS = ("timeout", "login_timeout", "client_protocol_version")
 
 
@@ -52,10 +55,19 @@ def open_connection(arguments: dict[str, Any]) -> Any:
 
 def local_settings(settings: Settings) -> list[str]:
     """What starts each transaction. A setting of the session would pass to the next client of a pooler."""
+    if settings.loan:  # a model's SQL must mean what it means in dbt's own build
+        return []
     # Fingerprints are made of values' text, which follows these. 2 is the most that Redshift takes:
     # https://docs.aws.amazon.com/redshift/latest/dg/r_extra_float_digits.html
     pinned = {"timezone": settings.timezone, "datestyle": "ISO, YMD", "extra_float_digits": "2"}
     return [f"SET LOCAL {name} TO {DIALECT.literal(value)}" for name, value in pinned.items()]
+
+
+def settings_that_matter(found: Mapping[str, str]) -> list[tuple[str, str]]:
+    """Of dbt's session, by their names in lower case."""
+    if not found.get("datestyle", "ISO").upper().startswith("ISO") or int(found.get("extra_float_digits", 0)) < 0:
+        raise WarehouseError("the connection's datestyle is not ISO, or its extra_float_digits is below 0")
+    return sorted((name, value) for name, value in found.items() if not _IDLE.search(name))
 
 
 class RefusesTransaction(WarehouseError):

@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
+import os
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from strata_adapters.drivers import Connections, build_url, is_read, retrying
+from strata_adapters.drivers import Connections, LentConnections, is_read, retrying
 from strata_adapters.errors import ConnectionFailed, WarehouseError
 from strata_adapters.partitioning import PartitionKey
 from strata_adapters.tables import Column, Relation, TableInfo
 from strata_adapters.user_objects import UserObject, functions_listed
 from strata_adapters.warehouse import Row, Settings, Staged, Warehouse
-from strata_redshift.dialect import DIALECT
-from strata_redshift.session import RefusesTransaction, local_settings, open_connection, parse_url, translated
+from strata_redshift.dialect import DIALECT, RoundingDialect
+from strata_redshift.session import (
+    RefusesTransaction,
+    local_settings,
+    open_connection,
+    parse_url,
+    settings_that_matter,
+    translated,
+)
 
 # format_type and pg_get_viewdef are not officially supported, but the vendor's own admin views rely on them:
 # https://github.com/awslabs/amazon-redshift-utils/tree/master/src/AdminViews
@@ -44,6 +52,7 @@ class RedshiftWarehouse(Warehouse):
 
     schemes = ("redshift",)
     dialect = DIALECT
+    borrows_connections = True
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -51,17 +60,22 @@ class RedshiftWarehouse(Warehouse):
         self.schema = DIALECT.fold(str(arguments.pop("schema", self.schema)))
         self._database = str(arguments.get("database") or "") or None
         self._connections = Connections(lambda: open_connection(arguments))
+        if loan := settings.loan:
+            self.dialect, self.schema, self._database = RoundingDialect(), DIALECT.fold(loan.schema), loan.database
+            self._connections = LentConnections(loan.connection, loan.another)
         self._in_transaction: set[threading.Thread] = set()
         self._type_names: dict[tuple[int, int], str] = {}
 
-    @classmethod
-    def from_dbt_profile(cls, output: Mapping[str, Any]) -> Settings:
-        place = [output.get("user"), output.get("password", output.get("pass")), output.get("host"), output.get("port")]
-        parameters = {name: output.get(name) for name in ("schema", "region")}
-        if output.get("method") in ("iam", "iam_role"):
-            parameters |= {"iam": True, "db_user": output.get("user"), "profile": output.get("iam_profile")}
-            parameters |= {"cluster_identifier": output.get("cluster_id")}
-        return Settings(build_url("redshift", place, [output.get("dbname", output.get("database"))], parameters))
+    def default_timezone(self) -> str:
+        return str(self.execute("SHOW timezone")[0][0])
+
+    def session_settings(self) -> Sequence[Row]:
+        found = {str(name).lower(): str(value) for name, value, *_ in self.execute("SHOW ALL")}
+        return [*settings_that_matter(found), *self.execute("SELECT current_user")]
+
+    def locate(self, parts: Sequence[str]) -> Relation | None:
+        """A bare name goes by the session's search path."""
+        return Relation.of(parts, None) if len(parts) > 1 else None
 
     def execute(self, sql: str) -> list[Row]:
         cursor = self._run(sql)
@@ -86,9 +100,7 @@ class RedshiftWarehouse(Warehouse):
         found = {at: TableInfo(tuple(columns[at]), *about[at]) for at in relations if at in about}
         # Late-binding views, external tables and other databases are not in pg_attribute.
         for relation in relations:
-            if relation not in found and (
-                relation.catalog or relation.schema not in (self.schema, DIALECT.state_schema)
-            ):
+            if relation not in found and (relation.catalog or relation.schema not in self.own_schemas()):
                 with suppress(WarehouseError):
                     found[relation] = TableInfo(self.describe(f"SELECT * FROM {DIALECT.relation(relation)}"), True)
         return found
@@ -105,7 +117,7 @@ class RedshiftWarehouse(Warehouse):
 
     def create_table(self, relation: Relation, select: str, keys: Sequence[PartitionKey] = ()) -> None:
         super().create_table(relation, select, keys)
-        if relation.schema == DIALECT.state_schema:
+        if relation.schema == self.state_schema:
             self._make_private(relation)
 
     def replace_table(self, staged: Staged) -> str | None:
@@ -183,5 +195,7 @@ class RedshiftWarehouse(Warehouse):
         return cursor
 
     def _send(self, sql: str) -> Any:
+        # dbt's connection keeps the columns of a statement that it has seen, though they may have changed since.
+        unique = f"/* {os.urandom(8).hex()} */ " if self.settings.loan else ""
         with translated():
-            return self._connections.current().cursor().execute(f"{sql}\n/* strata */")
+            return self._connections.current().cursor().execute(f"{sql}\n{unique}/* strata */")

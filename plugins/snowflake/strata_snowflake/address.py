@@ -12,6 +12,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from strata_adapters.drivers import url_options
 from strata_adapters.errors import ProjectError
 from strata_adapters.redaction import looks_secret, remember_secret
+from strata_adapters.warehouse import Loan
 from strata_snowflake.dialect import DIALECT
 
 _FORM = "Write snowflake://user@account/database/schema?warehouse=NAME&role=NAME."
@@ -62,6 +63,11 @@ class Address:
         trust = options.pop("trust_metadata", True)
         tag, attempts = options.pop("query_tag", "strata"), options.pop("attempts", 8)
         return cls(_stored(database), _stored(schema), connection_name, tag, trust, attempts, options)
+
+    @classmethod
+    def of(cls, loan: Loan) -> Address:
+        """dbt signs in, so this is only a place."""
+        return cls(_stored(str(loan.database)), _stored(loan.schema), None, "", True, 1, {})
 
     def login(self, saved: Mapping[str, Any]) -> dict[str, Any]:
         """The driver's arguments: from the URL, else from the saved connection, else from variables."""

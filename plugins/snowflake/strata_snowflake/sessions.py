@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import re
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from strata_adapters.drivers import Connections, needs_driver
+from strata_adapters.drivers import Connections, LentConnections, needs_driver
 from strata_adapters.errors import ConnectionFailed, ProjectError, WarehouseError
+from strata_adapters.warehouse import Loan
 from strata_snowflake.address import Address
 
 if TYPE_CHECKING:
@@ -28,6 +30,15 @@ _PINNED = {
     # The statement of a killed run must not outlive its lease.
     "ABORT_DETACHED_QUERY": True,
 }
+# What Strata's own statements need of a session that is dbt's. ROWS_PER_RESULTSET would cut their answers short.
+_NEEDED = {
+    "DATE_INPUT_FORMAT": ("AUTO", "YYYY-MM-DD"),
+    "DATE_OUTPUT_FORMAT": ("YYYY-MM-DD",),
+    "TIMESTAMP_INPUT_FORMAT": ("AUTO",),
+    "ROWS_PER_RESULTSET": ("0",),
+}
+# These bear on clients, logs or speed. Any other parameter may change a result.
+_IDLE = re.compile(r"^(CLIENT|JDBC|ODBC|PYTHON|JS|GO|S3|LOG|TRACE|METRIC|ABORT)_|QUERY_TAG|TIMEOUT|CACHE|^TIMEZONE$")
 _DEFAULTS = {"application": "strata", "login_timeout": 60, "client_session_keep_alive": True}
 _LONGEST_PAUSE = 16
 _SESSION_GONE = (390111, 390112, 390114)
@@ -40,10 +51,10 @@ class SessionLost(ConnectionFailed):
 class Sessions:
     """The connector itself repeats a request that got no answer, under the same id, so that it runs only once."""
 
-    def __init__(self, address: Address, timezone: str) -> None:
+    def __init__(self, address: Address, timezone: str, loan: Loan | None = None) -> None:
         self._address = address
         self._timezone = timezone
-        self._connections = Connections(self._connect)
+        self._connections = LentConnections(loan.connection, loan.another) if loan else Connections(self._connect)
         # One login at a time, so that a prompt for single sign-on or a second factor can be cached.
         self._logging_in = threading.Lock()
 
@@ -53,6 +64,13 @@ class Sessions:
             return [tuple(row) for row in cursor.fetchall()]
 
         return self._with_cursor(fetch)
+
+    def run_apart(self, sql: str) -> None:
+        """In a session that ends with it."""
+        apart = Sessions(self._address, self._timezone)
+        apart._connections = Connections(self._connections.connect)
+        with closing(apart):
+            apart.run(sql)
 
     def describe(self, select: str) -> Sequence[ResultMetadata]:
         return self._with_cursor(lambda cursor: cursor.describe(select) or ())
@@ -125,6 +143,13 @@ class Sessions:
                 hint="Add it, or name the account in the URL: snowflake://user@account/database/schema.",
             )
         return dict(saved[name].unwrap())
+
+
+def parameters_that_matter(parameters: Mapping[str, str]) -> list[tuple[str, str]]:
+    for name, allowed in _NEEDED.items():
+        if parameters.get(name, allowed[0]).upper() not in allowed:
+            raise WarehouseError(f"the session's {name} is {parameters[name]}, and Strata needs {allowed[0]}")
+    return sorted((name, value) for name, value in parameters.items() if not _IDLE.search(name))
 
 
 def _said(error: Exception) -> str:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import TypeVar
 
-from strata_adapters.drivers import build_url, is_read, retrying
-from strata_adapters.errors import ProjectError, StrataError, WarehouseError
+from strata_adapters.drivers import is_read, retrying
+from strata_adapters.errors import StrataError, WarehouseError
 from strata_adapters.files import LocalRows
 from strata_adapters.partitioning import PartitionKey
 from strata_adapters.tables import Column, Relation, TableInfo
@@ -18,7 +19,7 @@ from strata_snowflake import loading
 from strata_snowflake.address import Address
 from strata_snowflake.catalog import Catalog, SnowflakeTable, described_column
 from strata_snowflake.dialect import DIALECT
-from strata_snowflake.sessions import SessionLost, Sessions
+from strata_snowflake.sessions import SessionLost, Sessions, parameters_that_matter
 
 ResultT = TypeVar("ResultT")
 
@@ -32,26 +33,29 @@ class SnowflakeWarehouse(Warehouse):
     dialect = DIALECT
     # DDL commits the open transaction: https://docs.snowflake.com/en/sql-reference/transactions
     transactional_ddl = False
+    borrows_connections = True
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        address = Address.parse(settings.url, settings.folder)
+        address = Address.of(settings.loan) if settings.loan else Address.parse(settings.url, settings.folder)
         self.schema = address.schema
         self._database = address.database
-        self._sessions = Sessions(address, settings.timezone)
+        self._sessions = Sessions(address, settings.timezone, settings.loan)
         self._catalog = Catalog(self.execute, address.database, address.trust_metadata)
         self._transaction = _Transaction()
 
-    @classmethod
-    def from_dbt_profile(cls, output: Mapping[str, Any]) -> Settings:
-        if output.get("private_key") or output.get("oauth_client_id"):
-            hint = "Use a target with a password, a token, or `private_key_path`."
-            raise ProjectError("Strata cannot sign in with an inline private key or an OAuth client", hint=hint)
-        parameters = {name: output.get(name) for name in ("warehouse", "role", "authenticator", "token", "query_tag")}
-        parameters["private_key_file"] = output.get("private_key_path")
-        parameters["private_key_file_pwd"] = output.get("private_key_passphrase")
-        place = [output.get("user"), output.get("password"), output.get("account"), None]
-        return Settings(build_url("snowflake", place, [output.get("database"), output.get("schema")], parameters))
+    def default_timezone(self) -> str:
+        return self._parameters["TIMEZONE"]
+
+    def session_settings(self) -> Sequence[Row]:
+        return [
+            *parameters_that_matter(self._parameters),
+            *self.execute("SELECT 'role' AS name, CURRENT_ROLE() AS role"),
+        ]
+
+    def locate(self, parts: Sequence[str]) -> Relation | None:
+        """A bare name goes by the session's search path."""
+        return Relation.of(parts, None) if len(parts) > 1 else None
 
     def execute(self, sql: str) -> list[Row]:
         if self.settings.read_only and not is_read(sql) and not sql.lstrip().upper().startswith(("WITH", "(")):
@@ -92,13 +96,16 @@ class SnowflakeWarehouse(Warehouse):
             loading.load(self.execute, relation, rows)
 
     def create_schemas(self) -> None:
-        # The models' schema comes last, since making a schema also makes it the session's own.
-        for schema in (self.dialect.fold(self.dialect.state_schema), str(self.schema)):
+        """Making a schema also makes it the session's own. So the models' comes last, and dbt's session makes none."""
+        for schema in reversed(self.own_schemas()):
+            making = f"CREATE SCHEMA IF NOT EXISTS {self.dialect.quote(schema)}"
             try:
-                self.execute(f"CREATE SCHEMA IF NOT EXISTS {self.dialect.quote(schema)}")
+                if not self.settings.loan:
+                    self.execute(making)
+                elif not self._has_schema(schema):
+                    self._sessions.run_apart(making)
             except WarehouseError:  # a role that may not make schemas can still use those it was given
-                named = f"SCHEMA_NAME = {self.dialect.literal(schema)}"
-                if not self.execute(f"SELECT 1 AS found FROM INFORMATION_SCHEMA.SCHEMATA WHERE {named}"):
+                if not self._has_schema(schema):
                     raise
 
     @contextmanager
@@ -140,6 +147,15 @@ class SnowflakeWarehouse(Warehouse):
         # https://docs.snowflake.com/en/sql-reference/sql/create-table
         self.execute(" ".join(filter(None, [f"CREATE OR REPLACE TABLE {target}", layout, f"COPY GRANTS AS {rows}"])))
         return self.tables([staged.target])[staged.target].identity
+
+    @cached_property
+    def _parameters(self) -> dict[str, str]:
+        """https://docs.snowflake.com/en/sql-reference/sql/show-parameters"""
+        return {str(name): str(value) for name, value, *_ in self.execute("SHOW PARAMETERS IN SESSION")}
+
+    def _has_schema(self, schema: str) -> bool:
+        named = f"SCHEMA_NAME = {self.dialect.literal(schema)}"
+        return bool(self.execute(f"SELECT 1 AS found FROM INFORMATION_SCHEMA.SCHEMATA WHERE {named}"))
 
     def _read(self, attempt: Callable[[], ResultT]) -> ResultT:
         """A read is repeated in a new session, unless a transaction was lost with the old one."""

@@ -69,7 +69,7 @@ server = import_module("fakesnow.server")
 async def log_in(request):
     """It ignores the session's zone."""
     response = await server.login_request(request)
-    zone = json.loads(gzip.decompress(await request.body()))["data"]["SESSION_PARAMETERS"]["TIMEZONE"]
+    zone = json.loads(gzip.decompress(await request.body()))["data"]["SESSION_PARAMETERS"].get("TIMEZONE", "UTC")
     server.sessions[json.loads(response.body)["data"]["token"]]._duck_conn.execute(f"SET SESSION TimeZone = '{zone}'")
     return response
 

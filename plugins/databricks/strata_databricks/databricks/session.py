@@ -9,9 +9,9 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from strata_adapters.drivers import Connections, is_read, needs_driver, retrying, url_options
+from strata_adapters.drivers import Connections, LentConnections, is_read, needs_driver, retrying, url_options
 from strata_adapters.errors import ConnectionFailed, ProjectError, StrataError, WarehouseError
-from strata_adapters.warehouse import Row
+from strata_adapters.warehouse import Loan, Row
 from strata_databricks.address import Address
 from strata_databricks.databricks.credentials import credentials
 from strata_databricks.errors import cause_of, lost_a_race
@@ -23,13 +23,16 @@ _ATTEMPTS = 6
 
 
 class Session:
-    def __init__(self, address: Address, timezone: str) -> None:
+    def __init__(self, address: Address, timezone: str, loan: Loan | None = None) -> None:
         self._attempts = url_options("Databricks", address.options, _OPTIONS, ["attempts"]).get("attempts", _ATTEMPTS)
         self._address = address
         self._timezone = timezone
         host = address.host or os.environ.get("DATABRICKS_SERVER_HOSTNAME") or os.environ.get("DATABRICKS_HOST", "")
         self._host = host.removeprefix("https://").partition("/")[0]
         self._connections: Connections[Any] = Connections(self._connect)
+        if loan:
+            # dbt's handle wraps the connector's connection, and would close dbt's own cursor at each statement.
+            self._connections = LentConnections(lambda: loan.connection()._conn, loan.another)
         self._connecting = threading.Lock()
         self._cursors: set[Any] = set()
 

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import re
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from strata_adapters.drivers import build_url
 from strata_adapters.errors import WarehouseError
 from strata_adapters.files import LocalRows
 from strata_adapters.tables import Relation
@@ -19,24 +17,36 @@ from strata_databricks.warehouse import STAMP, SparkSQLWarehouse
 
 _STAMPED = re.compile(rf"{re.escape(STAMP)}=(\w+)")
 _POLICY = re.compile(r"row filter|column mask", re.IGNORECASE)
+# A cluster lists hundreds of settings for speed, some of which change each time that it starts.
+_BEARS_ON_RESULTS = re.compile(
+    r"ansi|legacy|policy|casesensitive|collation|timestamp|datetime|decimal|parser", re.IGNORECASE
+)
 _CHARACTERS_PER_INSERT = 1_000_000
 
 
 class DatabricksWarehouse(SparkSQLWarehouse):
     schemes = ("databricks",)
     dialect = DatabricksDialect()
+    borrows_connections = True
 
     def __init__(self, settings: Settings) -> None:
-        address = Address.parse(settings.url, URL_FORM)
+        if loan := settings.loan:
+            address = Address(loan.credentials.host, None, loan.database, loan.schema, None, {})
+        else:
+            address = Address.parse(settings.url, URL_FORM)
         super().__init__(settings, address)
-        self._session = Session(address, settings.timezone)
+        self._session = Session(address, settings.timezone, loan)
 
-    @classmethod
-    def from_dbt_profile(cls, output: Mapping[str, Any]) -> Settings:
-        place = [output.get("token") and "token", output.get("token"), output.get("host"), None]
-        parameters = {name: output.get(name) for name in ("http_path", "client_id", "client_secret")}
-        path = [output.get("catalog") or "hive_metastore", output.get("schema")]
-        return Settings(build_url("databricks", place, path, parameters))
+    def default_timezone(self) -> str:
+        return str(self.execute("SELECT CURRENT_TIMEZONE()")[0][0])
+
+    def session_settings(self) -> Sequence[Row]:
+        found = sorted((name, value) for name, value, *_ in self.execute("SET -v") if _BEARS_ON_RESULTS.search(name))
+        return [*found, *self.execute("SELECT CURRENT_USER()")]
+
+    def locate(self, parts: Sequence[str]) -> Relation | None:
+        """A bare name may be a temporary view of one session."""
+        return Relation.of(parts, None) if len(parts) > 1 else None
 
     def execute(self, sql: str) -> list[Row]:
         return self._session.execute(sql)
