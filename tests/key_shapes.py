@@ -91,6 +91,17 @@ KEY_SHAPES = {
     "grouped by the padded side": KeyShape(
         joined(f"r.a, max(l.b) as b, {SUMS.format('l.')}", "left join {y} r on r.b = l.b group by r.a"), ""
     ),
+    **{
+        f"groups of a padded side, {name}": KeyShape(
+            joined(
+                PAIR,
+                f"left join (select m.a, max(n.b) as b, {SUMS.format('n.')} from {{y}} n"
+                f" left join {{x}} m on m.b = n.b group by m.a) r on r.a {equals} l.b",
+            ),
+            routed,
+        )
+        for name, equals, routed in (("by =", "=", "xy"), ("null-safe", "is not distinct from", ""))
+    },
     "band": KeyShape(joined(PAIR, "left join {y} r on r.a between l.b + 5 and l.b + 6"), "x"),
     "exists": KeyShape(tested(f"exists ({MATCH} and r.v > l.v)"), "xy"),
     "not exists": KeyShape(tested(f"not exists ({MATCH})"), "xy"),

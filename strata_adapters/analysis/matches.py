@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
@@ -80,6 +80,16 @@ def survives_padding(selection: Selection, values: Sequence[exp.Expr], *, null_s
     if not padded and not has_sets:
         return True
     return not null_safe and all(isinstance(node, _NULL_IF_ANY_IS) for value in values for node in value.walk())
+
+
+def unpadded(selection: Selection, values: Sequence[exp.Expr]) -> Selection:
+    """As it is for the rows in which none of these values is NULL: a LEFT JOIN that gives one of them is inner."""
+    if any(join.side in ("RIGHT", "FULL") for join in selection.joins):
+        return selection
+    strict = (value for value in values if all(isinstance(node, _NULL_IF_ANY_IS) for node in value.walk()))
+    real = {item for value in strict for item in items_in(value)} - selection.filter_items
+    joins = [replace(join, side="") if number in real else join for number, join in enumerate(selection.joins, 1)]
+    return replace(selection, joins=joins)
 
 
 def _equalities(conditions: Sequence[exp.Expr]) -> Iterator[Match]:

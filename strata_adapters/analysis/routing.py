@@ -23,6 +23,7 @@ from strata_adapters.analysis.matches import (
     may_confuse_names,
     over_columns,
     survives_padding,
+    unpadded,
 )
 from strata_adapters.analysis.relations import (
     Combination,
@@ -48,6 +49,8 @@ class Demand:
     types: tuple[DataType, ...]
     columns: tuple[int, ...]
     via: tuple[Feed, ...] = ()
+    #: Whether rows in which a value is NULL are left out, as they are by `=`.
+    rejects_null: bool = False
 
     def over(self, values: Sequence[exp.Expr | None]) -> Demand | None:
         """The same in other terms. Fewer values only add rows, but a changed row must name its whole key."""
@@ -55,7 +58,7 @@ class Demand:
         if not kept or (len(kept) < len(values) and not self.via):
             return None
         new_values, types, columns = zip(*kept, strict=True)
-        return Demand(new_values, types, columns, self.via)
+        return Demand(new_values, types, columns, self.via, self.rejects_null)
 
 
 @dataclass(frozen=True)
@@ -168,6 +171,7 @@ class Router:
         """The demand on each FROM item that holds the values, and then on each that is joined to one with a demand."""
         if (id(selection), demand) in self._item_demands:
             return self._item_demands[id(selection), demand]
+        key, selection = (id(selection), demand), unpadded(selection, demand.values if demand.rejects_null else ())
         type_of, numbers = partial(self._resolver.type_of, selection.items), range(len(selection.items))
         carried = [keys_by_item(selection, value, type_of) for value in demand.values]
         demands = {}
@@ -182,7 +186,7 @@ class Router:
                 if found := self._hop(selection, known, demands[known], matches, grouped=False):
                     demands[other] = found
                     reached.append(other)
-        return self._item_demands.setdefault((id(selection), demand), demands)
+        return self._item_demands.setdefault(key, demands)
 
     def _subquery(self, outer: Selection, demands: dict[int, Demand], node: exp.Query) -> Found | None:
         if isinstance(node.find_ancestor(exp.Join, exp.Select), exp.Join) or may_confuse_names(outer, node):
@@ -230,7 +234,8 @@ class Router:
             values, types = tuple(match.known for match, _ in chosen), tuple(each for _, each in chosen)
             null_safe = any(match.null_safe for match, _ in chosen)
             if feeds := self._feeds(selection.items[known], demand, values, types, null_safe):
-                return _shortened(Demand(tuple(m.other for m, _ in chosen), types, tuple(range(len(types))), feeds))
+                others = tuple(match.other for match, _ in chosen)
+                return _shortened(Demand(others, types, tuple(range(len(types))), feeds, not null_safe))
         return None
 
     def _feeds(
@@ -279,7 +284,7 @@ def _shortened(hop: Demand) -> Demand:
         if not set(feed.route.values) <= set(feed.values):
             return hop
         values = tuple(hop.values[feed.values.index(value)] for value in feed.route.values)
-        ways.add(Demand(values, feed.route.types, feed.route.columns, feed.route.via))
+        ways.add(Demand(values, feed.route.types, feed.route.columns, feed.route.via, hop.rejects_null))
     return ways.pop() if len(ways) == 1 else hop
 
 
