@@ -5,7 +5,8 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 import pytest
 import yaml
-from with_extras import ROOT, programs  # noqa: F401
+from dbt.conftest import ROOT
+from dbt.with_extras import programs  # noqa: F401
 
 from strata_adapters import connect
 

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 
 import httpx
 import pytest
-from with_extras import QUIET, programs  # noqa: F401
+from dbt.conftest import QUIET
+from dbt.with_extras import programs  # noqa: F401
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("dbt")]
 SOURCES = "sources: [{name: shop, schema: raw, tables: [{name: sales, identifier: sales_v2}]}]"
