@@ -15,7 +15,8 @@ from support import Finished, Sandbox, tool_environment
 
 ROOT = Path(__file__).parent.parent.parent
 ADAPTERS = ["dbt-duckdb", "dbt-postgres", "dbt-bigquery", "dbt-snowflake", "dbt-redshift"]
-OURS = [f"--editable={folder}" for folder in (ROOT, ROOT / "plugins/duckdb", ROOT / "plugins/postgres")]
+OURS = [f"--editable={ROOT}[serve]", *(f"--editable={ROOT}/plugins/{name}" for name in ("duckdb", "postgres"))]
+CLOUDS = [f"--editable={ROOT}/plugins/{name}" for name in ("bigquery", "redshift", "snowflake")]
 QUIET = {"DO_NOT_TRACK": "1", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false"}
 PROFILE = "p: {target: dev, outputs: {dev: {type: duckdb, path: warehouse.duckdb, settings: {TimeZone: UTC}}}}"
 
@@ -75,7 +76,7 @@ class DbtBox(Sandbox):
 
 @pytest.fixture(scope="session")
 def programs(tmp_path_factory):
-    folder = tool_environment("dbt", "--no-sources", "dbt-core<1.12", *ADAPTERS, *OURS).parent
+    folder = tool_environment("dbt", "--no-sources", "dbt-core<1.12", *ADAPTERS, *OURS, *CLOUDS).parent
     with closing(Programs(folder, tmp_path_factory.mktemp("dbt"))) as started:
         yield started
 

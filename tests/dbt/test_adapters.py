@@ -6,7 +6,6 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 import pytest
 import yaml
 from dbt.conftest import ROOT
-from dbt.with_extras import programs  # noqa: F401
 
 from strata_adapters import connect
 

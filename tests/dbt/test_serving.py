@@ -9,7 +9,6 @@ from contextlib import contextmanager
 import httpx
 import pytest
 from dbt.conftest import QUIET
-from dbt.with_extras import programs  # noqa: F401
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("dbt")]
 SOURCES = "sources: [{name: shop, schema: raw, tables: [{name: sales, identifier: sales_v2}]}]"
@@ -88,7 +87,7 @@ def serving(project, folder):
 
 
 @pytest.mark.parametrize("new_target", ["duckdb"], indirect=True)
-def test_the_server_confines_queries_and_leaves_the_file_free(built, programs):  # noqa: F811
+def test_the_server_confines_queries_and_leaves_the_file_free(built, programs):
     with serving(built, programs.folder) as http:
 
         def ask(sql, **options):

@@ -31,6 +31,9 @@ WHERE indrelid = {{}} AND starts_with(relname, '{PREFIX}')
 
 def creations(warehouse: Warehouse, table: Relation, lookups: Collection[Sequence[str]]) -> list[str]:
     """One column serves each lookup, unless someone has indexed one already."""
+    # A table that dbt has just built has no statistics yet.
+    if warehouse.execute(f"SELECT 1 FROM pg_class WHERE oid = {regclass(table)} AND reltuples < 0"):
+        warehouse.execute(f"ANALYZE {DIALECT.relation(table)}")
     names = {"schema": DIALECT.literal(str(table.schema)), "name": DIALECT.literal(table.name)}
     asked = _CANDIDATES.format(**names, table=regclass(table), values=LEAST_VALUES)
     found = {DIALECT.quote(name): about for name, *about in warehouse.execute(asked)}
