@@ -89,7 +89,7 @@ class Reading(Naming):
     def view_definitions(self, relations: Collection[Relation] | None = None) -> dict[Relation, str | None]:
         """The SELECT or CREATE VIEW of those that are views, or else of all users' views. None where it is withheld."""
         try:
-            rows = self.execute(self.views_sql)
+            rows = self.execute(self._views_among(relations))
         except WarehouseError:
             return {}
         views = {Relation(name, schema, catalog): sql for catalog, schema, name, sql in rows}
@@ -103,6 +103,9 @@ class Reading(Naming):
 
         known = {place(view): sql for view, sql in views.items()}
         return {relation: known[place(relation)] for relation in relations if place(relation) in known}
+
+    def _views_among(self, relations: Collection[Relation] | None) -> str:
+        return self.views_sql
 
     def unstable_functions(self, known: Collection[str], unknown: Collection[str]) -> set[str]:
         """Which of these functions may answer differently for the same arguments. A user's function may.

@@ -283,6 +283,11 @@ class PostgresWarehouse(Warehouse):
             super().replace_rows(staged, where)
             self.execute("SET LOCAL row_security TO DEFAULT")
 
+    def _views_among(self, relations: Collection[Relation] | None) -> str:
+        """Asking for a view's definition locks its tables, which others may be replacing."""
+        names = ", ".join(DIALECT.literal(relation.name) for relation in relations or ())
+        return _VIEWS if relations is None else f"{_VIEWS} AND c.relname IN ({names or 'NULL'})"
+
     def _change_indexes(self, relation: Relation, statements: Callable[[], list[str]]) -> None:
         """They only save time, so a table that is in use, or is another role's, stays as it is."""
         turn = self._indexing.setdefault(relation, threading.Lock())
