@@ -112,7 +112,7 @@ class Dialect:
         """A partition key as it is compared with constants, for an optimizer that would get that comparison wrong."""
         return sql
 
-    def mean(self, total: str, count: str, data_type: DataType, *, grouped: bool) -> str | None:
+    def mean(self, total: str, count: str, data_type: DataType) -> str | None:
         """What AVG gives for values of this exact type that have this sum and count."""
         return None
 

@@ -41,8 +41,7 @@ def hide_sums(
             value: str | None = count
             if not isinstance(call, exp.Count):
                 total = column(f"SUM{arguments}")
-                mean = dialect.mean(total, count, term_type, grouped=len(totals) < len(columns))
-                value = total if isinstance(call, exp.Sum) else mean
+                value = total if isinstance(call, exp.Sum) else dialect.mean(total, count, term_type)
                 value = value and f"(CASE WHEN {count} > 0 THEN {value} END)"
             if value is None:
                 return None

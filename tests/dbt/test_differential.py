@@ -63,7 +63,9 @@ class Copy:
     def compiled(self):
         folder = self.box.folder / "target/compiled"
         return {
-            file.relative_to(folder): file.read_text().replace(self.box.name, "db") for file in folder.rglob("*.sql")
+            file.relative_to(folder): file.read_text().replace(self.box.name, "db")
+            for file in folder.rglob("*.sql")
+            if file.is_file()
         }
 
 

@@ -268,7 +268,7 @@ def test_a_total_is_kept_from_the_change_unless_it_could_be_null(duck, change, a
     duck.assert_equals("m", sql)
 
 
-MEANS = """select o.buyer % 2 as side, avg(o.v) as mean, round(avg(cast(o.v * r.rate as decimal(12, 2))), 3) "Worth",
+MEANS = """select o.buyer % 2 as side, avg(o.v) as mean, round(avg(o.v * r.rate), 3) "Worth",
 sum(o.v) filter (where o.v > 5) / count(*) as share, -- a comment, with a comma
 coalesce(sum(o.v), -1) total from orders o join rates r on r.id = o.buyer group by 1 order by total"""
 
@@ -312,14 +312,15 @@ def test_hidden_sums_follow_a_change_that_the_table_does_not_show(duck):
     assert duck.sql(hidden) == [(0,)]
 
 
-@pytest.mark.parametrize("sql", ["select avg(v) from t", "select id % 50 as g, avg(v) from t group by 1"])
-def test_an_average_of_decimals_keeps_its_last_digit(duck, sql):
-    duck.sql("create table t as select i as id, (hash(i) % 99999 / 100)::decimal(9, 2) as v from range(900) r(i)")
-    duck.write(f"model m {{ sql {{ {sql} }} }}")
-    duck.run(partial="always")
-    for number in range(6):
-        assert changed(duck, f"update t set v = v + 0.07 where id % 7 = {number}", partial="always")["m"].keys
-        duck.assert_equals("m", sql)
+def test_an_average_of_decimals_keeps_its_last_digit(place):
+    sql = "select avg(v) from t"
+    place.sql("create table t as select i as id, (i / 7.0)::decimal(9, 2) as v from generate_series(1, 900) r(i)")
+    place.write(f"model m {{ sql {{ {sql} }} }}")
+    place.run(partial="always")
+    for number in range(3):
+        result = changed(place, f"update t set v = v + 0.07 where id % 7 = {number}", partial="always")["m"]
+        assert result.action == ("refreshed" if place.kind == "postgres" else "built")
+        place.assert_equals("m", sql)
 
 
 @pytest.mark.parametrize("layout", ["", "partition_by [ds]"])

@@ -53,10 +53,9 @@ class DuckDBDialect(Dialect):
         # The optimizer turns `date_trunc('hour', t) = x` into one hour's range, which misses an hour that comes twice.
         return f"COALESCE({sql}, {sql})" if data_type.kind is Kind.TIMESTAMPTZ else sql
 
-    def mean(self, total: str, count: str, data_type: DataType, *, grouped: bool) -> str:
-        """AVG's last digit depends on the plan: over groups it divides a decimal's digits, and else its value."""
-        factor = 10 ** (data_type.scale or 0) if grouped else 1
-        return f"(CAST({total} * {factor} AS DOUBLE) / (CAST({count} AS DOUBLE) * {factor}))"
+    def mean(self, total: str, count: str, data_type: DataType) -> str | None:
+        """Of decimals, AVG's last digit depends on the plan."""
+        return None if data_type.scale else f"(CAST({total} AS DOUBLE) / {count})"
 
     def row_hash(self, values: Sequence[Typed]) -> str:
         """The outer hash mixes the parts: without it, values that trade places between rows can keep the sum."""

@@ -44,7 +44,7 @@ class PostgresDialect(Dialect):
         text = f"CAST({sql} AS TEXT)"
         return f'({text} COLLATE "C")' if data_type.kind is Kind.OTHER else text
 
-    def mean(self, total: str, count: str, data_type: DataType, *, grouped: bool) -> str:
+    def mean(self, total: str, count: str, data_type: DataType) -> str:
         return f"(CAST({total} AS numeric) / {count})"
 
     def row_hash(self, values: Sequence[Typed]) -> str:
