@@ -61,6 +61,7 @@ class ConfiguredWarehouse:
         self._config = load_config(self.folder)
         self._named_warehouse = named_warehouse(warehouse, target)
         self._target = self._config.target(target, needs_warehouse=not self._named_warehouse)
+        self._is_elsewhere = bool(self._named_warehouse and not target)
         self._variables = {**self._target.variables, **variables}
 
     def query(
@@ -131,7 +132,9 @@ class ConfiguredWarehouse:
         warehouse_id = "" if callable(self._named_warehouse) else warehouse_id_of(*self._address(), self.folder)
         declared = self._declared()
         models = [model.name.value for model in declared.models.values()] if declared else []
-        return Monitor(self.folder, warehouse_id, self._target.name, self._config.monitoring, models)
+        return Monitor(
+            self.folder, warehouse_id, self._target.name, self._config.monitoring, models, self._is_elsewhere
+        )
 
     def _policy(
         self,

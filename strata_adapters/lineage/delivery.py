@@ -69,7 +69,8 @@ class EventSender:
     def _deliver(self, body: bytes) -> int | None:
         if self._url:
             headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
-            return post_json(self._url, body, headers, PATIENCE_SECONDS)
+            refused = post_json(self._url, body, headers, PATIENCE_SECONDS)
+            return refused.status if refused else None
         with self._file.open("ab", buffering=0) as file:  # one write, so that runs can share the file
             file.write(body + b"\n")
         return None

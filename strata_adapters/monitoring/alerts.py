@@ -23,6 +23,11 @@ log = logging.getLogger("strata")
 WHOLE_RUN = "(run)"
 _TROUBLES = ("stale", "late", "failed")
 _PAUSES = (0.5, 2.0)
+# Slack takes one message a second: https://api.slack.com/docs/rate-limits
+_PACE_SECONDS = 1.0
+# A receiver that asks for a longer rest is left to a later command.
+_LONGEST_PAUSE = 30
+_LONGEST_REST = 3600
 _GIVE_UP_SECONDS = 24 * 3600
 # Longer than all the attempts at one delivery. After a kill, the next command waits this long to send it.
 _CLAIM_SECONDS = 120
@@ -56,27 +61,36 @@ def queue_changes(
 
 def deliver_queued(file: Path, warehouse_id: str, alert: Alert, folder: Path) -> None:
     """In order, and so no further than the first that fails."""
-    from strata_adapters.monitoring.delivery import send
+    from strata_adapters.monitoring.delivery import TooFast, is_slack, send
 
+    pause, is_paced = 0.0, False
     while claimed := _claim_next(file, warehouse_id, alert):
         number, body = claimed
         failure: StrataError | None = StrataError("it was interrupted")
+        rest = 0.0
         try:
-            for pause in (0, *_PAUSES):
+            for next_pause in (*_PAUSES, 0):
                 time.sleep(pause)
                 try:
                     send(alert, json.loads(body), folder)
                 except StrataError as error:
-                    failure = error
+                    failure, rest = error, error.seconds if isinstance(error, TooFast) else 0
+                    is_paced |= isinstance(error, TooFast)
+                    pause = max(next_pause, rest, _PACE_SECONDS * is_paced)
+                    if rest > _LONGEST_PAUSE:
+                        break
                 else:
-                    failure = None
+                    failure, pause = None, _PACE_SECONDS * (is_paced or is_slack(alert))
                     break
         finally:
             with open_history(file, writes=True) as db:
-                release = "UPDATE outbox SET claimed_until = 0" if failure else "DELETE FROM outbox"
-                db.execute(f"{release} WHERE id = ?", (number,))
+                if failure:
+                    until = time.time() + min(rest, _LONGEST_REST) if rest else 0
+                    db.execute("UPDATE outbox SET claimed_until = ? WHERE id = ?", (until, number))
+                else:
+                    db.execute("DELETE FROM outbox WHERE id = ?", (number,))
         if failure:
-            log.warning("warning: %s took no alert, and the next command will try again: %s", alert.name, failure)
+            log.warning("warning: %s took no alert, and a later command will try again: %s", alert.name, failure)
             return
 
 

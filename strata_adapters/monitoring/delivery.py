@@ -5,7 +5,9 @@ from __future__ import annotations
 import base64
 import json
 import os
+import re
 import subprocess
+from http import HTTPStatus
 from http.client import HTTPException
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -17,6 +19,19 @@ from strata_adapters.project.monitoring_settings import Alert
 
 _WEBHOOK_SECONDS = 10
 _COMMAND_SECONDS = 30
+_SLACK = re.compile(r"https://hooks\.slack(-gov)?\.com/", re.IGNORECASE)
+
+
+class TooFast(StrataError):
+    """The receiver wants no alert for `seconds`."""
+
+    def __init__(self, message: str, seconds: float) -> None:
+        super().__init__(message)
+        self.seconds = seconds
+
+
+def is_slack(alert: Alert) -> bool:
+    return alert.is_webhook and _SLACK.match(alert.url()) is not None
 
 
 def send(alert: Alert, body: Json, folder: Path) -> None:
@@ -38,8 +53,10 @@ def _post(url: str, body: Json) -> None:
         refusal = post_json(parts._replace(netloc=host).geturl(), json.dumps(body).encode(), headers, _WEBHOOK_SECONDS)
     except (OSError, HTTPException, ValueError) as error:
         raise StrataError(f"it cannot be reached: {getattr(error, 'reason', type(error).__name__)}") from None
+    if refusal and (refusal.retry_after is not None or refusal.status == HTTPStatus.TOO_MANY_REQUESTS):
+        raise TooFast(f"it answered {refusal.status}", refusal.retry_after or 0)
     if refusal:
-        raise StrataError(f"it answered {refusal}")
+        raise StrataError(f"it answered {refusal.status}")
 
 
 def _call(words: list[str], body: Json, folder: Path) -> None:

@@ -26,9 +26,10 @@ from strata_adapters.receipts import digest
 from strata_adapters.redaction import without_secrets
 
 if TYPE_CHECKING:
-    from prometheus_client import CollectorRegistry
+    from sqlite3 import Connection
 
     from strata_adapters.monitoring.history import History
+    from strata_adapters.monitoring.metrics import Metrics
 
 log = logging.getLogger("strata")
 ReportT = TypeVar("ReportT", bound=Report[ModelResult] | Report[ModelStatus])
@@ -52,6 +53,8 @@ class Monitor:
     target: str | None
     settings: MonitoringSettings
     models: Collection[str]
+    #: Whether the warehouse was named in place of the default target's.
+    is_elsewhere: bool = False
 
     def recorded(self, kind: str, policy: Policy, work: Callable[[], ReportT]) -> ReportT:
         """Do a `run` or a `check`, and record it."""
@@ -90,22 +93,28 @@ class Monitor:
     def metrics(self, now: datetime) -> str:
         from prometheus_client import generate_latest
 
-        return generate_latest(self._gauges(now)).decode()
+        with open_history(self._file, writes=False) as db:
+            return generate_latest(self._gauges(db, now).registry).decode()
 
     def _write_metrics(self, file: Path, now: datetime) -> None:
         from prometheus_client import write_to_textfile
 
-        try:
-            file.parent.mkdir(parents=True, exist_ok=True)
-            write_to_textfile(str(file), self._gauges(now))
-        except OSError as error:
-            raise StrataError(f"the metrics cannot be written to {file}: {error.strerror}") from None
+        # The history's lock makes commands take turns, so that none undoes what another has just written.
+        with open_history(self._file, writes=True) as db:
+            gauges = self._gauges(db, now)
+            try:
+                file.parent.mkdir(parents=True, exist_ok=True)
+                gauges.keep_other_targets(file.read_text("utf-8", "replace") if file.is_file() else "")
+                write_to_textfile(str(file), gauges.registry)
+            except OSError as error:
+                raise StrataError(f"the metrics cannot be written to {file}: {error.strerror}") from None
 
-    def _gauges(self, now: datetime) -> CollectorRegistry:
-        from strata_adapters.monitoring.metrics import gather
+    def _gauges(self, db: Connection, now: datetime) -> Metrics:
+        from strata_adapters.monitoring.metrics import Metrics
 
-        with open_history(self._file, writes=False) as db:
-            return gather(db, self.warehouse_id, self.folder.name, set(self.models), now)
+        gauges = Metrics(self.folder.name, "" if self.is_elsewhere else self.target or "")
+        gauges.gather(db, self.warehouse_id, set(self.models), now)
+        return gauges
 
     @property
     def _file(self) -> Path:

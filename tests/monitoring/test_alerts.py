@@ -1,13 +1,16 @@
 """One alert for each change, whatever the receiver does."""
 
 import json
+import re
 import sys
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import pytest
 
-from strata_adapters.monitoring import alerts
+from strata_adapters.monitoring import alerts, delivery
 
 GOOD, BAD = "model m { freshness 1h sql { select 1 as n } }", "model m { sql { select error('<!channel> & co') } }"
 SECRET = "T0/B0/s3cr3t"
@@ -23,6 +26,8 @@ class Receiver(BaseHTTPRequestHandler):
         code = self.server.refusals.pop(0) if self.server.refusals else 200
         (self.server.taken if code == 200 else self.server.refused).append(body)
         self.send_response(code)
+        if code == 429:
+            self.send_header("Retry-After", self.server.retry_after)
         self.send_header("Location", "/elsewhere")
         self.end_headers()
 
@@ -53,6 +58,40 @@ def test_one_alert_when_a_model_turns_stale_and_one_when_it_recovers_though_the_
     assert "m is stale\nexpired: built 2 h ago; allowed 1 h" in receiver.taken[0]["text"]
     box.run(now=at(4)), box.run(now=at(4)), box.check(at(4))
     assert receiver.events() == [("m", "stale"), ("m", "recovered")]
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    """Those that delivery takes. They move its clock, and take no time."""
+    taken = []
+    monkeypatch.setattr(alerts, "time", SimpleNamespace(sleep=taken.append, time=lambda: time.time() + sum(taken)))
+    return taken
+
+
+def fail_three(box):
+    box.write("".join(BAD.replace("model m", f"model {name}") for name in "abc")), box.run(now=at(0))
+
+
+def test_a_burst_waits_as_long_as_it_is_told_to_and_then_slows_down(box, receiver, pauses):
+    receiver.refusals, receiver.retry_after = [200, 429], "7"
+    fail_three(box)
+    assert receiver.events() == [(name, "failed") for name in "abc"]
+    assert pauses == [0, 0, 7, 1]
+
+
+def test_slack_gets_one_alert_a_second(box, receiver, pauses, monkeypatch):
+    assert delivery._SLACK.match("https://hooks.slack.com/services/T0/B0/x")
+    monkeypatch.setattr(delivery, "_SLACK", re.compile("http://127"))
+    fail_three(box)
+    assert (len(receiver.taken), pauses) == (3, [0, 1, 1])
+
+
+def test_a_long_rest_holds_up_no_command_and_is_kept_by_later_ones(box, receiver, pauses):
+    receiver.refusals, receiver.retry_after = [429], "600"
+    fail_three(box), box.check(at(1))
+    assert (len(receiver.refused), receiver.taken, pauses) == (1, [], [0])
+    pauses.append(600), box.check(at(1))
+    assert len(receiver.taken) == 3
 
 
 def test_a_run_that_does_its_job_alerts_nobody(box, receiver):

@@ -1,6 +1,7 @@
 """What runs and checks record, and the metrics made from it."""
 
 import sqlite3
+from datetime import UTC, datetime
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -94,3 +95,29 @@ def test_prometheus_own_parser_reads_the_metrics(box):
     assert values["duration_seconds"] > 0
     states = {s.labels["model"]: s.labels["state"] for s in samples if "state" in s.labels and s.value}
     assert states == {"m": "stale", "free": "stale", name: "failed"}
+
+
+def metric(box, name):
+    """Of the model `m`, by target."""
+    families = text_string_to_metric_families((box.folder / "strata.prom").read_text())
+    samples = (sample for family in families if family.name == f"strata_model_{name}" for sample in family.samples)
+    return {sample.labels["target"]: sample.value for sample in samples if sample.labels["model"] == "m"}
+
+
+def test_a_file_that_nobody_writes_again_still_tells_when_a_model_expires(box):
+    box.write(PROJECT), box.write(ROWS, "raw.csv"), box.write('[metrics]\nfile = "strata.prom"', "strata.toml")
+    box.run(now=at("00:00")), box.check(at("00:20"))
+    built = datetime.fromisoformat(at("00:00")).timestamp()
+    assert metric(box, "age_start_timestamp_seconds") == {"": built}
+    assert metric(box, "expires_timestamp_seconds") == {"": pytest.approx(built + 3600, abs=1, rel=0)}
+
+
+def test_targets_share_the_file_and_none_overwrites_another(box):
+    targets = "".join(f'[targets.{name}]\nwarehouse = "{name}.duckdb"\n' for name in ("prod", "dev"))
+    box.write(f'default_target = "prod"\n[metrics]\nfile = "strata.prom"\n{targets}', "strata.toml")
+    box.write(PROJECT), box.write(ROWS, "raw.csv")
+    box.write(f'strata_model_rows{{project="{box.folder.name}",model="m"}} 9\n', "strata.prom")  # an earlier release's
+    for time, words in [("01", []), ("02", ["--target", "dev"]), ("03", ["--warehouse", str(box.database)])]:
+        assert box.strata("run", "--now", at(f"{time}:00"), *words).code == 0
+    hours = {name: datetime.fromtimestamp(t, UTC).hour for name, t in metric(box, "checked_timestamp_seconds").items()}
+    assert hours == {"prod": 1, "dev": 2, "": 3} and metric(box, "rows").keys() == hours.keys()
