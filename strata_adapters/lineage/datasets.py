@@ -10,15 +10,18 @@ from strata_adapters.redaction import redact
 from strata_adapters.tables import Relation
 from strata_adapters.warehouse import Warehouse
 
-_SCHEMES = {"postgresql": "postgres"}
+_SCHEMES = {"postgresql": "postgres", "databricks": "unitycatalog"}
 _PORTS = {"postgres": 5432, "redshift": 5439}
+_HTTPS_PORT = 443
 
 
 class Datasets:
     def __init__(self, warehouse: Warehouse, folder: Path) -> None:
         self._folder = folder
         self._namespace, database = _place(warehouse.settings.url, warehouse.settings.folder, warehouse.dialect.name)
-        self._database = warehouse.catalog or database
+        # A Databricks URL may leave the catalog to the workspace.
+        asks = self._namespace.startswith("unitycatalog:") and not database
+        self._database = warehouse.catalog or (warehouse.database() if asks else database)
 
     def table(self, relation: Relation) -> dict[str, str]:
         parts = (relation.catalog or self._database, relation.schema, relation.name)
@@ -51,6 +54,8 @@ def _place(url: str, folder: Path, dialect: str) -> tuple[str, str | None]:
         host = ".".join(host.split(".")[0:3:2])  # the cluster and its region
     if scheme.startswith("iceberg") and database:
         return f"{scheme}://{host}{f':{port}' if port else ''}/{database}", None
+    if scheme == "unitycatalog" and port == _HTTPS_PORT:
+        port = None
     named = parse_qs(parts.query).get("dbname", [database])[0]
     host = f"[{host}]" if ":" in host else host.removesuffix(".snowflakecomputing.com")
-    return f"{scheme}://{host}{f':{port}' if port else ''}", named if scheme not in ("databricks", "spark") else None
+    return f"{scheme}://{host}{f':{port}' if port else ''}", named if scheme != "spark" else None

@@ -158,6 +158,11 @@ def test_a_run_without_events_loads_none_of_this(project, monkeypatch):
     ("url", "namespace", "name"),
     [
         ("postgresql://me:hunter22@127.0.0.1/shop?sslpassword=hunter23", "postgres://127.0.0.1:5432", "shop.s.t"),
+        (
+            "databricks://dbc-1.example.invalid:443/main/marts?http_path=/p",
+            "unitycatalog://dbc-1.example.invalid",
+            "main.s.t",
+        ),
         ("postgresql://me:12/ter22@127.0.0.1/shop", "postgres", "s.t"),
     ],
 )
