@@ -5,17 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import AsyncIterator, Mapping, Sequence
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from airflow.sdk import DAG, BaseOperator, BaseSensorOperator
+from airflow.sdk import DAG, BaseOperator, BaseSensorOperator, PokeReturnValue
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 from strata_adapters.commands.configured import Names, PathLike, listed
 from strata_adapters.errors import ProjectError, StrataError, without_rows
 from strata_adapters.execution.results import Json
-from strata_adapters.orchestration.sensing import Condition
-from strata_adapters.orchestration.work import dependencies, refresh_model, stored_form
+from strata_adapters.orchestration.sensing import Condition, Pace
+from strata_adapters.orchestration.work import TaskProject, dependencies, refresh_model, stored_form
 from strata_adapters.planning.reasons import Action
 from strata_adapters.receipts import digest
 from strata_adapters.report.printable import printable
@@ -35,7 +36,8 @@ def strata_dag(
 ) -> DAG:
     """A DAG with a task for each selected model. It does not connect. `options` go to `DAG`."""
     path = Path(project).resolve()
-    dag = DAG(dag_id or _valid_id(path.stem), **{"max_active_runs": 1, **options})
+    limits = {"max_active_runs": 1, "max_active_tasks": TaskProject(path, target).threads}
+    dag = DAG(dag_id or _valid_id(path.stem), **limits | options)
     tasks: dict[str, StrataOperator] = {}
     for name, parents in dependencies(path, target, select).items():
         tasks[name] = StrataOperator(task_id=_valid_id(name), project=path, model=name, target=target, dag=dag)
@@ -58,10 +60,16 @@ class StrataOperator(BaseOperator):
     ) -> None:
         super().__init__(trigger_rule=trigger_rule, **options)
         self.project, self.model, self.target = str(Path(project).resolve()), model, target
+        self._is_stopped = False
+
+    def on_kill(self) -> None:
+        """On SIGTERM, Airflow does no more than call this."""
+        self._is_stopped = True
 
     def execute(self, context: Mapping[str, Any]) -> None:
         try:
-            result = refresh_model(self.project, self.target, self.model, lambda line: self.log.info("%s", line))
+            log = partial(self.log.info, "%s")
+            result = refresh_model(self.project, self.target, self.model, log, lambda: self._is_stopped)
         except StrataError as error:
             raise _failure(str(error), isinstance(error, ProjectError)) from None
         # Pushed and not returned, since a task that is skipped or fails returns nothing.
@@ -84,16 +92,19 @@ class StrataSensor(BaseSensorOperator):
         self.project, self.model, self.target = str(Path(project).resolve()), model, target
         self.partition = listed(partition)
 
-    def execute(self, context: Mapping[str, Any]) -> Json | None:
+    def poke(self, context: Mapping[str, Any]) -> PokeReturnValue:
+        """Airflow's own loop calls it, and so applies `soft_fail` and `never_fail`."""
         try:
-            event, how = Condition(self.project, self.model, self.partition, self.target).look()
+            event, how = Condition(self.project, self.model, self.partition, self.target).look(self.silent_fail)
         except StrataError as error:
             raise _failure(str(error), isinstance(error, ProjectError)) from None
         self.log.info("%s", how)
-        if event is None:
-            trigger = StrataTrigger(self.project, self.model, self.partition, self.target, self.poke_interval)
+        if event is None and not self.reschedule:
+            longest = self.max_wait.total_seconds() if self.max_wait else None
+            pace = Pace(self.poke_interval, self.exponential_backoff, longest, self.silent_fail)
+            trigger = StrataTrigger(self.project, self.model, self.partition, self.target, **vars(pace))
             self.defer(trigger=trigger, method_name="execute_complete", timeout=timedelta(seconds=self.timeout))
-        return event
+        return PokeReturnValue(event is not None, event)
 
     def execute_complete(self, context: Mapping[str, Any], event: Json) -> Json:
         if "error" in event:
@@ -104,19 +115,17 @@ class StrataSensor(BaseSensorOperator):
 class StrataTrigger(BaseTrigger):
     """Airflow stores its arguments, so it is given a target's name and never a URL."""
 
-    def __init__(
-        self, project: str, model: str, partition: Sequence[str], target: str | None, poll_seconds: float
-    ) -> None:
+    def __init__(self, project: str, model: str, partition: Sequence[str], target: str | None, **pace: Any) -> None:
         super().__init__()
         self._condition = Condition(project, model, list(partition), target)
-        self._poll_seconds = poll_seconds
+        self._pace = Pace(**pace)
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
-        return f"{__name__}.StrataTrigger", {**vars(self._condition), "poll_seconds": self._poll_seconds}
+        return f"{__name__}.StrataTrigger", vars(self._condition) | vars(self._pace)
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         try:
-            event = await self._condition.wait(self._poll_seconds, lambda line: self.log.info("%s", line))
+            event = await self._condition.wait(self._pace, lambda line: self.log.info("%s", line))
         except StrataError as error:
             event = {"error": str(error), "is_mistake": isinstance(error, ProjectError)}
         yield TriggerEvent(event)

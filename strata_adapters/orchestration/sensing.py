@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import repeat
+from math import inf
 
 from strata_adapters.commands.query.freshness import selector_for
 from strata_adapters.commands.status import plan_models, status_of_models
-from strata_adapters.errors import ConnectionFailed, ProjectError
+from strata_adapters.errors import ConnectionFailed, Locked, ProjectError, StrataError
 from strata_adapters.execution.materializations import materialization_of
 from strata_adapters.execution.pipeline import Pipeline
 from strata_adapters.execution.results import Json
@@ -22,6 +25,33 @@ from strata_adapters.project.graph import Model
 from strata_adapters.redaction import redact
 from strata_adapters.report.printable import printable
 
+# Most drivers tell a refused sign-in from an outage only in words.
+_REFUSED_SIGN_IN = re.compile(
+    r"authentication failed|no password supplied|no pg_hba\.conf entry|not permitted to log in|permission denied"
+    r"|(role|database) \S+ does not exist|incorrect username or password|token is invalid|invalid access token"
+    r"|token (has |is )?expired|invalid_(client|grant)|credentials were not found|unauthorized|forbidden"
+    r"|credential was not sent|invalid authentication|temporarily locked",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Pace:
+    """How a wait goes on. With `backs_off`, each pause is twice the last, up to `longest_seconds`."""
+
+    poll_seconds: float
+    backs_off: bool = False
+    longest_seconds: float | None = None
+    #: Whether it outlasts every failure but a mistake in the project.
+    ignores_failures: bool = False
+
+    def pauses(self) -> Iterator[float]:
+        pause = self.poll_seconds
+        while self.backs_off:
+            yield (pause := min(pause, self.longest_seconds or inf))
+            pause = max(2 * pause, 1)
+        yield from repeat(pause)
+
 
 @dataclass(frozen=True)
 class Condition:
@@ -32,7 +62,7 @@ class Condition:
     partition: Sequence[str]
     target: str | None
 
-    def look(self) -> tuple[Json | None, str]:
+    def look(self, ignores_failures: bool = False) -> tuple[Json | None, str]:
         """The event, if the condition holds; and a sentence on how things stand."""
         project = TaskProject(self.project, self.target)
         asked = project._policy(None, None, self.partition)
@@ -40,20 +70,29 @@ class Condition:
             with project._pipeline(selector_for(self.model), project._policy(None), with_ancestors=True) as pipeline:
                 model = pipeline.graph.model(self.model)
                 event, how = _readiness(pipeline, model, asked) if self.partition else _expiry(pipeline, model)
-        except ConnectionFailed as error:  # a run has the lock, or the warehouse is down for now
-            event, how = None, error.message
+        except StrataError as error:
+            if isinstance(error, ProjectError) or not (ignores_failures or _will_pass(error)):
+                raise
+            event, how = None, error.message if isinstance(error, ConnectionFailed) else error.outline
         return event, printable(how)
 
-    async def wait(self, poll_seconds: float, log: Log) -> Json:
+    async def wait(self, pace: Pace, log: Log) -> Json:
         """Each look is on a thread, and no connection is held between looks."""
-        said = None
+        said, pauses = None, pace.pauses()
         while True:
-            event, how = await asyncio.to_thread(self.look)
+            event, how = await asyncio.to_thread(self.look, pace.ignores_failures)
             if how != said:
                 log(said := how)
             if event:
                 return event
-            await asyncio.sleep(poll_seconds)
+            await asyncio.sleep(next(pauses))
+
+
+def _will_pass(error: StrataError) -> bool:
+    """A run has the lock, or the warehouse is down for now. A wrong password, repeated, may lock the user out."""
+    return isinstance(error, Locked) or (
+        isinstance(error, ConnectionFailed) and not _REFUSED_SIGN_IN.search(error.message)
+    )
 
 
 def _expiry(pipeline: Pipeline, model: Model) -> tuple[Json | None, str]:

@@ -19,10 +19,12 @@ from strata_adapters.errors import Locked, without_rows
 from strata_adapters.execution.checks import with_checks
 from strata_adapters.execution.pipeline import Pipeline
 from strata_adapters.execution.results import Json, ModelResult
+from strata_adapters.orchestration.stopping import Stoppable
 from strata_adapters.planning.policy import Policy
 from strata_adapters.project.graph import Graph
 from strata_adapters.report.printable import printable
 from strata_adapters.report.text import result_lines
+from strata_adapters.warehouse import Warehouse
 
 Log = Callable[[str], object]
 
@@ -35,9 +37,24 @@ _duckdb_turn = threading.Lock()
 class TaskProject(Project):
     """With a `log`, it waits for as long as a lock is held. That is no failed run, and so causes no alert."""
 
-    def __init__(self, path: PathLike, target: str | None, log: Log | None = None) -> None:
+    def __init__(
+        self, path: PathLike, target: str | None, log: Log | None = None, work: Stoppable | None = None
+    ) -> None:
         super().__init__(Path(path), None, target, {})
         self._log = log
+        self._work = work or Stoppable()
+
+    @property
+    def threads(self) -> int:
+        """How many models may build at once. It does not connect."""
+        with self._connect(read_only=True) as warehouse:
+            return self._target.threads or warehouse.default_threads
+
+    def _connect(self, *, read_only: bool) -> Warehouse:
+        warehouse = super()._connect(read_only=read_only)
+        if not read_only:
+            self._work.watch(warehouse)
+        return warehouse
 
     @contextmanager
     def _pipeline(self, select: Names, policy: Policy, **options: Any) -> Iterator[Pipeline]:
@@ -45,6 +62,7 @@ class TaskProject(Project):
         pause, reminded = 0.1, None
         with _duckdb_turn if on_duckdb else nullcontext(), ExitStack() as stack:
             while True:
+                self._work.check()
                 try:
                     # The wait must not count towards the age of what is built.
                     current = replace(policy, now=datetime.now(UTC))
@@ -58,6 +76,7 @@ class TaskProject(Project):
                         self._log(printable(f"waiting: {error.message}"))
                 time.sleep(random.uniform(pause / 2, pause))
                 pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
+            stack.callback(self._work.unwatch)
             yield pipeline
 
     def _also_needed(self, graph: Graph, selected: Sequence[str]) -> set[str]:
@@ -77,9 +96,12 @@ def dependencies(path: PathLike, target: str | None, select: Names) -> dict[str,
     return {name: parents for name, parents in nearest.items() if name in chosen}
 
 
-def refresh_model(path: PathLike, target: str | None, model: str, log: Log) -> ModelResult:
+def refresh_model(
+    path: PathLike, target: str | None, model: str, log: Log, is_stopped: Callable[[], bool] = lambda: False
+) -> ModelResult:
     """Bring one model up to date. The project is read anew, so an edit counts from the next task."""
-    result = TaskProject(path, target, log).run(selector_for(model)).models[-1]
+    work = Stoppable(is_stopped)
+    result = work.run(lambda: TaskProject(path, target, log, work).run(selector_for(model))).models[-1]
     for line in result_lines(result):
         log(printable("".join(text for text, _ in line)))
     return result

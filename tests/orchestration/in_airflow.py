@@ -1,80 +1,117 @@
-"""Takes a real Airflow through every scene in one process, and writes down what it did. It is its own DAG file."""
+"""Takes a real Airflow through every scene, and writes down what it did. It is its own DAG file.
+
+The main scenes go through a scheduler, an API server and a triggerer on loopback. The rest are quicker in `dag.test()`.
+"""
 
 import os
 from pathlib import Path
 
 from airflow.sdk import DAG
 
-from strata_adapters.orchestration.airflow import StrataSensor, StrataTrigger, strata_dag
+from strata_adapters.orchestration.airflow import StrataSensor, strata_dag
 
 HERE = Path(os.environ["AIRFLOW_HOME"]).parent
-flights, odd = strata_dag(HERE / "flights"), strata_dag(HERE / "odd")
+flights, odd, endless = (strata_dag(HERE / name) for name in ("flights", "odd", "endless"))
+about = {"project": HERE / "flights", "poke_interval": 0.5, "timeout": 300}
 with DAG("sensors") as sensors:
-    about = {"project": HERE / "flights", "poke_interval": 0.1, "timeout": 60}
-    StrataSensor(task_id="expiry", model="top_routes", **about)
-    StrataSensor(task_id="partition", model="departures", partition="ds={{ '2013-03-16' }}", **about)
+    StrataSensor(task_id="expiry", model="top_routes", exponential_backoff=True, max_wait=2, **about)
+    StrataSensor(task_id="partition", model="departures", partition="ds={{ '2013-03-16' }}", silent_fail=True, **about)
+with DAG("quick_sensors") as quick_sensors:
     StrataSensor(task_id="at_once", model="departures", partition="ds=2013-03-13", **about)
     StrataSensor(task_id="never_expires", model="departures", retries=3, **about)
+    StrataSensor(task_id="never_fails", model="departures", never_fail=True, **about)
 
 
-def outcome(dag, key="result"):
-    from airflow.models.xcom import XComModel
+def rows(model, **where):
     from airflow.utils.session import create_session
 
-    run = dag.test()
     with create_session() as session:
-        rows = session.query(XComModel).filter_by(dag_id=dag.dag_id, run_id=run.run_id, key=key)
-        values = {row.task_id: XComModel.deserialize_value(row) for row in rows}
-    tasks = {each.task_id: [each.state, values.get(each.task_id)] for each in run.get_task_instances()}
-    return {"state": run.state, "tasks": tasks}
+        found = session.query(model).filter_by(**where).all()
+        session.expunge_all()
+        return found
+
+
+def tasks(dag, run_id):
+    from airflow.models import TaskInstance
+
+    return rows(TaskInstance, dag_id=dag.dag_id, run_id=run_id)
+
+
+def outcome(dag, run_id=None, key="result"):
+    """Of the scheduler's run, once it has ended; or else of `dag.test()`."""
+    import scenes
+    from airflow.models import DagRun
+    from airflow.models.xcom import XComModel
+
+    own = {"dag_id": dag.dag_id, "run_id": run_id or dag.test().run_id}
+    [state] = scenes.until(lambda: [run.state for run in rows(DagRun, **own) if run.state in ("success", "failed")])
+    values = {row.task_id: XComModel.deserialize_value(row) for row in rows(XComModel, key=key, **own)}
+    return {"state": state, "tasks": {t.task_id: [t.state, values.get(t.task_id)] for t in tasks(dag, own["run_id"])}}
+
+
+def trigger(dag, run_id):
+    from airflow.api.client.local_client import Client
+
+    Client().trigger_dag(dag.dag_id, run_id)
+    return run_id
+
+
+def under_the_scheduler(scenes, seen):
+    import signal
+
+    from airflow.models import DagRun, Trigger
+
+    seen["first"] = outcome(flights, trigger(flights, "first"))
+    scenes.change_one_day()
+    seen["changed"] = outcome(flights, trigger(flights, "changed"))
+
+    trigger(sensors, "waits")
+    scenes.until(lambda: [task.state for task in tasks(sensors, "waits")] == ["deferred"] * 2)
+    scenes.until(lambda: all(each.triggerer_id for each in rows(Trigger)))
+    seen["deferred"] = {each.kwargs["model"]: each.kwargs for each in rows(Trigger)}
+    scenes.bring_about_what_sensors_wait_for()
+    seen["sensors"] = outcome(sensors, "waits", "return_value")
+
+    trigger(endless, "stopped")
+    scenes.until((HERE / "endless/warehouse.duckdb").exists)
+    os.kill(tasks(endless, "stopped")[0].pid, signal.SIGTERM)
+    seen["stopped"] = outcome(endless, "stopped")
+
+    scenes.until(lambda: len(rows(DagRun, dag_id="on_expiry")) > 1)
+    first = min(rows(DagRun, dag_id="on_expiry"), key=lambda run: run.id)
+    seen["manual"] = outcome(first, first.run_id)
 
 
 def main():
-    import asyncio
     import runpy
+    import sys
 
     import scenes
+    from airflow.cli.cli_parser import get_parser
     from airflow.utils.db import initdb
 
     from strata_adapters import load_project
 
     initdb()
-    seen = scenes.seen
+    for words in (["dags", "reserialize"], ["dags", "pause", "demo"]):  # on the hour, it would get ahead of the sensor
+        (command := get_parser().parse_args(words)).func(command)
+    seen, airflow = scenes.seen, [sys.executable, "-m", "airflow"]
     seen["connected_early"] = any(HERE.glob("*/*.duckdb"))
     seen["upstream"] = {task.task_id: sorted(task.upstream_task_ids) for task in flights.tasks}
-    seen["first"] = outcome(flights)
+    seen["at_once"] = [odd.max_active_tasks, flights.max_active_tasks]
+    with (
+        scenes.running(*airflow, "api-server", "--apps", "execution"),
+        scenes.running(*airflow, "scheduler", "--skip-serve-logs"),
+        scenes.running(*airflow, "triggerer", "--skip-serve-logs"),
+    ):
+        scenes.until(lambda: scenes.listens(int(os.environ["AIRFLOW__API__PORT"])))
+        under_the_scheduler(scenes, seen)
+
+    assert load_project(scenes.FLIGHTS).run().ok
     scenes.expire_top_routes()
-    seen["expired"] = outcome(flights)
-    scenes.change_one_day()
-    seen["changed"] = outcome(flights)
-    seen["odd"] = outcome(odd)
-    manual = runpy.run_path(str(HERE / "dags/manual.py"))
-    seen["manual_tasks"], seen["manual"] = sorted(manual["hourly"].task_ids), outcome(manual["on_expiry"])
-
-    # dag.test() runs a trigger in line. What it waits for is brought about once it has been seen to wait.
-    real_run, seen["deferred"] = StrataTrigger.run, {}
-
-    def bring_about(model):
-        if model == "top_routes":
-            return scenes.expire_top_routes()
-        scenes.add_a_day()
-        return load_project(scenes.FLIGHTS).run("departures")
-
-    async def watched_run(trigger):
-        arguments = trigger.serialize()[1]
-        waiting = asyncio.ensure_future(anext(real_run(trigger)))
-        await asyncio.sleep(0.5)
-        seen["deferred"][arguments["model"]] = {"arguments": arguments, "waited": not waiting.done()}
-        from strata_adapters.orchestration.work import _duckdb_turn
-
-        # The loop must stay free while a look is held up; this would never end otherwise.
-        with _duckdb_turn:
-            await asyncio.sleep(0.3)
-            bring_about(arguments["model"])
-        yield await waiting
-
-    StrataTrigger.run = watched_run
-    seen["sensors"] = outcome(sensors, "return_value")
+    seen["expired"], seen["odd"] = outcome(flights), outcome(odd)
+    seen["quick_sensors"] = outcome(quick_sensors, key="return_value")
+    seen["manual_tasks"] = sorted(runpy.run_path(str(HERE / "dags/manual.py"))["hourly"].task_ids)
     scenes.finish()
 
 

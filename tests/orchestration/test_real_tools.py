@@ -13,7 +13,8 @@ from flights import copy_example
 
 from strata_adapters import load_project
 from strata_adapters.cli.starter import write_starter
-from support import tool_environment
+from strata_duckdb.warehouse import DuckDBWarehouse
+from support import free_port, tool_environment
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("orchestration")]
 HERE = Path(__file__).parent
@@ -26,6 +27,7 @@ model "a b+{c}" { sql { select 1 as n } }
 model "a/b+{c}" { sql { select cast('x' as int) as n } }
 model child { sql { select n from "a/b+{c}" } }
 """
+ENDLESS = "model endless { sql { select sum(hash(n)) as n from range(1000000000000000) t(n) } }"
 QUIET = {
     "DO_NOT_TRACK": "1",
     "SCARF_ANALYTICS": "false",
@@ -36,6 +38,12 @@ QUIET = {
     "PREFECT_SERVER_ALLOW_EPHEMERAL_MODE": "true",
     "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180",
     "PREFECT_UI_ENABLED": "false",
+    "PREFECT_RUNNER_POLL_FREQUENCY": "1",
+    "AIRFLOW__API__HOST": "127.0.0.1",
+    "AIRFLOW__API_AUTH__JWT_SECRET": "k" * 64,
+    "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "false",
+    "AIRFLOW__CORE__PARALLELISM": "2",
+    "no_proxy": "127.0.0.1,localhost",
 }
 
 
@@ -55,6 +63,9 @@ def go_through(tool, example, folder):
     python = tool_environment(tool, "--no-sources", *ours)
     shutil.copytree(example, folder / "flights")
     (folder / "odd").mkdir(), (folder / "odd/odd.strata").write_text(ODD)
+    (folder / "odd/strata.toml").write_text('default_target = "t"\n[targets.t]\nwarehouse = "t.duckdb"\nthreads = 1')
+    (folder / "endless").mkdir(), (folder / "endless/endless.strata").write_text(ENDLESS)
+    shutil.copy(HERE / "served.py", folder)
     (folder / "dags").mkdir(), shutil.copy(HERE / "in_airflow.py", folder / "dags")
     manual = (ROOT / "docs/orchestration.md").read_text().split(f"## {tool.title()}\n\n```python\n")[1]
     (folder / "dags/manual.py").write_text(manual.split("```")[0]), write_starter(folder / "dags/demo")
@@ -62,17 +73,20 @@ def go_through(tool, example, folder):
     # Several processes import these large packages, so their bytecode is worth keeping.
     inherited |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(python.parent.parent / "bytecode")}
     homes = {"AIRFLOW_HOME": folder / "home", "PREFECT_HOME": folder / "home"}
-    done = subprocess.run(
-        [python, HERE / f"in_{tool}.py", "flights", "odd", "seen.json"],
-        cwd=folder,
-        env=inherited | QUIET | homes | {"AIRFLOW__CORE__DAGS_FOLDER": folder / "dags"},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        timeout=600,
-    )
-    assert done.returncode == 0, done.stdout[-6000:]
-    return json.loads((folder / "seen.json").read_text()), done.stdout
+    port = str(free_port())
+    homes |= {"AIRFLOW__API__PORT": port, "AIRFLOW__API__BASE_URL": f"http://127.0.0.1:{port}"}
+    with (folder / "log").open("w") as log:
+        done = subprocess.run(
+            [python, HERE / f"in_{tool}.py", "flights", "odd", "seen.json"],
+            cwd=folder,
+            env=inherited | QUIET | homes | {"AIRFLOW__CORE__DAGS_FOLDER": folder / "dags"},
+            stdout=log,
+            stderr=log,
+            timeout=900,
+        )
+    said = "".join(file.read_text() for file in [*folder.glob("home/logs/dag_id=*/**/*.log"), folder / "log"])
+    assert done.returncode == 0, said[-6000:]
+    return json.loads((folder / "seen.json").read_text()), said
 
 
 def test_airflow(small_example, tmp_path):
@@ -97,29 +111,39 @@ def test_airflow(small_example, tmp_path):
         ["failed", "success", "upstream_failed"],
     )
 
-    assert {model: each["waited"] for model, each in seen["deferred"].items()} == {
-        "top_routes": True,
-        "departures": True,
-    }
-    assert seen["deferred"]["departures"]["arguments"] == {
+    assert seen["at_once"] == [1, DuckDBWarehouse.default_threads]
+    assert states("stopped") == {"endless": "failed"} and "the task was stopped" in log
+
+    assert (seen["deferred"]["top_routes"]["backs_off"], seen["deferred"]["top_routes"]["longest_seconds"]) == (True, 2)
+    assert seen["deferred"]["departures"] == {
         "project": str(tmp_path / "flights"),
         "model": "departures",
         "partition": ["ds=2013-03-16"],
         "target": None,
-        "poll_seconds": 0.1,
+        "poll_seconds": 0.5,
+        "backs_off": False,
+        "longest_seconds": None,
+        "ignores_failures": True,
     }
     events = {name: event for name, (_, event) in seen["sensors"]["tasks"].items()}
     assert (events["expiry"]["event"], events["partition"]["partitions"]) == ("expired", [["2013-03-16"]])
-    assert (events["at_once"]["event"], states("sensors")["never_expires"]) == ("ready", "failed")
+    assert states("quick_sensors") == {"at_once": "success", "never_expires": "failed", "never_fails": "skipped"}
+    assert seen["quick_sensors"]["tasks"]["at_once"][1]["event"] == "ready"
 
 
 def test_prefect(small_example, tmp_path):
     seen, log = go_through("prefect", small_example, tmp_path)
 
-    def actions(scene, source="result"):
-        return {name: each["action"] for name, each in seen[scene][source].items()}
+    def actions(scene):
+        return {name: each["action"] for name, each in seen[scene]["table"].items()}
 
     assert "built" in log.splitlines(), "the manual's example prints its model's action"
+    assert seen["first"]["entrypoint"] == seen["expired"]["entrypoint"] == "served.py:refresh"
+    assert seen["at_once"] == 1
+    assert "timed out" in seen["task_timeout"]["result"] and (seen["flow_timeout"], seen["left"]) == (
+        "TimedOut",
+        "missing",
+    )
     assert actions("first") == dict.fromkeys(MODELS, "built")
     assert actions("expired") == dict.fromkeys(MODELS, "skipped") | {"top_routes": "built"}
     assert re.search(r"'departures' - Finished in state Skipped", log)
@@ -127,5 +151,5 @@ def test_prefect(small_example, tmp_path):
     row = seen["changed"]["table"]["departures"]
     assert "2013-03-14" in row["partitions"] and row["partitions_rebuilt"] == 1 and row["seconds"] > 0
     assert seen["odd"]["state"] == "Failed"
-    assert actions("odd", "table") == {"a b+{c}": "built", "a/b+{c}": "failed", "child": "blocked"}
+    assert actions("odd") == {"a b+{c}": "built", "a/b+{c}": "failed", "child": "blocked"}
     assert seen["sensors"]["waited"] and [each["event"] for each in seen["sensors"]["events"]] == ["expired", "ready"]

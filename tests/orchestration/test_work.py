@@ -1,14 +1,20 @@
 """What tasks and sensors do, apart from any orchestrator."""
 
+import asyncio
 import subprocess
 import sys
+import threading
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 
 import pytest
+from postgres_server import IN_URL
 
-from strata_adapters import ProjectError
-from strata_adapters.orchestration.sensing import Condition
-from strata_adapters.orchestration.work import dependencies, refresh_model
+from strata_adapters import ProjectError, StrataError
+from strata_adapters.execution.refresh import Refresher
+from strata_adapters.orchestration.sensing import Condition, Pace
+from strata_adapters.orchestration.work import _duckdb_turn, dependencies, refresh_model
+from support import free_port
 
 MODELS = """
 source events { path: "events.csv" }
@@ -79,3 +85,50 @@ def test_a_task_first_refreshes_a_model_that_it_reads_through_a_view(box):
     box.write("model down { from v } model up { from raw }")
     assert refresh_model(box.folder, None, "down", print).name == "down"
     assert box.rows("down") == [("2",)]
+
+
+def test_a_task_that_is_stopped_between_statements_does_not_publish(place, monkeypatch):
+    place.write("model m { sql { select 1 as n } }")
+    check, stop = Refresher._check, threading.Event()
+    monkeypatch.setattr(Refresher, "_check", lambda *arguments: (check(*arguments), stop.set())[0])
+    with pytest.raises(StrataError, match="the task was stopped"):
+        refresh_model(place.folder, None, "m", print, stop.is_set)
+    assert place.project.status()["m"].state == "missing"
+
+
+def test_a_task_that_waits_for_a_lock_can_be_stopped(project):
+    pipes, lines = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}, []
+    with subprocess.Popen([sys.executable, "-c", HOLD, project.database], **pipes) as holder:
+        holder.stdout.readline()
+        with pytest.raises(StrataError, match="the task was stopped"):
+            refresh_model(project.folder, None, "days", lines.append, lambda: bool(lines))
+    assert project.project.status()["days"].state == "missing"
+
+
+def test_pauses_double_up_to_the_longest_only_if_asked_to():
+    assert list(islice(Pace(10, backs_off=True, longest_seconds=50).pauses(), 5)) == [10, 20, 40, 50, 50]
+    assert list(islice(Pace(10, longest_seconds=5).pauses(), 3)) == [10, 10, 10]
+
+
+def test_a_wait_leaves_the_event_loop_free_while_a_look_is_held_up(project):
+    async def scene():
+        with _duckdb_turn:
+            waiting = asyncio.ensure_future(Condition(str(project.folder), "days", (), None).wait(Pace(0), print))
+            await asyncio.sleep(0.01)
+            assert not waiting.done()
+        return await waiting
+
+    assert asyncio.run(scene())["event"] == "expired"
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("places on postgres")
+def test_a_sensor_waits_out_an_outage_but_not_a_wrong_password(project, new_postgres_database, monkeypatch):
+    monkeypatch.setattr("strata_adapters.drivers._PAUSES", ())
+    condition = Condition(str(project.folder), "days", (), None)
+    monkeypatch.setenv("STRATA_WAREHOUSE", f"postgresql://strata@127.0.0.1:{free_port()}/postgres")
+    assert condition.look()[0] is None
+    monkeypatch.setenv("STRATA_WAREHOUSE", new_postgres_database().replace(IN_URL, "hunter2"))
+    with pytest.raises(StrataError, match="authentication failed"):
+        condition.look()
+    assert condition.look(ignores_failures=True)[0] is None

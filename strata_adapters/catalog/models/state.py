@@ -60,6 +60,7 @@ class LakeState(State):
     def publish(self, publication: Publication) -> Receipt:
         """Rows, receipt and ledger are one snapshot."""
         staged, receipt = publication.rows, publication.receipt
+        self._warehouse.confirm_lock()
         marks = self.state_tables(staged.target, publication.before).write(publication.state_rows)
         receipt = replace(receipt, state_tables={**receipt.state_tables, **marks})
         self._publisher.replace(staged, publication.where, replace(_noted(receipt, publication.ledger), checked=True))
