@@ -84,6 +84,8 @@ class Change:
     attachment: bytes | None = None
     #: Whether, with no `attachment`, the snapshot has that of the last one that has any.
     keeps_attachment: bool = False
+    #: Whether `ancestry` should reach it even after another engine has expired it, until a later one lasts.
+    lasts: bool = False
 
 
 @dataclass(frozen=True)

@@ -81,7 +81,7 @@ def _properties(query: str) -> dict[str, str]:
     properties["s3.region"] = properties.get("s3.region", region or "us-east-1")
     if endpoint := environment("AWS_ENDPOINT_URL_S3") or environment("AWS_ENDPOINT_URL"):
         properties.setdefault("s3.endpoint", endpoint)
-    properties["py-io-impl"] = "pyiceberg.io.pyarrow.PyArrowFileIO"
+    properties["py-io-impl"] = "strata_iceberg.file_io.open_io"
     return properties
 
 

@@ -38,7 +38,8 @@ def read(io: FileIO, folder: str, summary: Mapping[str, str]) -> bytes | None:
 
 def write(io: FileIO, folder: str, content: bytes, earlier: Mapping[str, str], written: list[str]) -> dict[str, str]:
     """Returns the notes for the new snapshot. `earlier` is the summary of the last one that has an attachment."""
-    own = os.urandom(8).hex()
+    # No manifest names the file, so `remove_orphan_files` would take it. It skips names that start with an underscore.
+    own = f"_{os.urandom(8).hex()}"
     if len(content) <= _LONGEST_PLAIN:
         notes = {_PLAIN: _name(own)}
     else:

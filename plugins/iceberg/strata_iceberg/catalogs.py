@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 import os
 import sqlite3
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy
 from pyiceberg.catalog import Catalog
@@ -17,7 +18,7 @@ from pyiceberg.table.metadata import TableMetadata
 from sqlalchemy.exc import DBAPIError
 
 from strata_adapters.drivers import needs_driver
-from strata_adapters.errors import ConnectionFailed
+from strata_adapters.errors import ConnectionFailed, ProjectError
 from strata_iceberg import locations
 from strata_iceberg.address import Address
 
@@ -30,6 +31,8 @@ _BUSY_SECONDS = 60
 _CONNECT_SECONDS = 10
 _ANSWER_SECONDS = 120
 _CREATION_ATTEMPTS = 5
+_TREES = ("auth", "ssl")
+_TYPED: dict[str, Callable[[str], object]] = {"refresh_margin": int, "expires_in": int, "scopes": str.split}
 
 
 class _SqlCatalog(SqlCatalog):
@@ -97,7 +100,27 @@ def _rest_catalog(address: Address) -> Catalog:
             session.request = partial(session.request, timeout=(_CONNECT_SECONDS, _ANSWER_SECONDS))  # type: ignore[method-assign]
             return session
 
-    return PatientCatalog(address.catalog_name, **{**address.properties, "uri": address.endpoint or ""})
+    try:
+        return PatientCatalog(address.catalog_name, **{**_nested(address.properties), "uri": address.endpoint or ""})
+    except TypeError as error:
+        if "auth.type" not in address.properties:
+            raise
+        raise ProjectError(f"the `auth.` parameters of the warehouse URL do not fit its type: {error}") from None
+
+
+def _nested(properties: Mapping[str, str]) -> dict[str, Any]:
+    """pyiceberg takes `auth` and `ssl` as the trees of its YAML file. A URL writes their paths, with dots."""
+    tree: dict[str, Any] = {}
+    for name, text in properties.items():
+        *above, last = name.split(".") if name.partition(".")[0] in _TREES else [name]
+        branch = tree
+        for part in above:
+            branch = branch.setdefault(part, {}) if isinstance(branch, dict) else branch
+        if name in _TREES or not isinstance(branch, dict) or last in branch:
+            hint = "Write each setting's whole path, as in auth.type=oauth2&auth.oauth2.client_id=ID."
+            raise ProjectError(f"the parameter {name} of the warehouse URL is both a value and a group", hint=hint)
+        branch[last] = _TYPED.get(last, str)(text) if above else text
+    return tree
 
 
 def _check_home(folder: Path, read_only: bool) -> None:

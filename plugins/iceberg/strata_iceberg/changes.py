@@ -21,7 +21,7 @@ from pyiceberg.types import FixedType
 from strata_adapters.errors import Conflict, WarehouseError
 from strata_adapters.store import Change, Snapshot
 from strata_adapters.tables import Column
-from strata_iceberg import attachments, layouts, locations
+from strata_iceberg import attachments, lasting, layouts, locations
 from strata_iceberg.column_types import to_column
 from strata_iceberg.data_files import Rows
 from strata_iceberg.shapes import transforms
@@ -58,6 +58,7 @@ def prepare(base: IcebergTable, change: Change, written: list[str]) -> list[ice.
         *_reshaping(metadata, schema, spec, splits),
         ice.AddSnapshotUpdate(snapshot=snapshot),
         _pointing(metadata, snapshot.snapshot_id),
+        *([ice.SetPropertiesUpdate(updates=lasting.as_properties(snapshot))] if change.lasts else []),
     ]
 
 

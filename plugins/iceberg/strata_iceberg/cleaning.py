@@ -46,6 +46,7 @@ def unneeded(
     own = [table.iceberg.metadata_location, *(entry.metadata_file for entry in metadata.metadata_log)]
     own += [each.statistics_path for each in (*metadata.statistics, *metadata.partition_statistics)]
     own.append(f"{table.location}/metadata/version-hint.text")
+    own += attachments.files_of(table.location, summary_of(table.lasting)) if table.lasting else []
     needed = named_by(table, kept) | set(map(canonical, own))
     return [
         file

@@ -41,6 +41,9 @@ def canonical(location: str) -> str:
 
 
 def file_system(io: FileIO, location: str) -> tuple[fs.FileSystem, str]:
+    if signed := None if local_path(location) else getattr(io, "get_fs", None):  # fsspec's; see `file_io`
+        scheme, _, path = PyArrowFileIO.parse_location(location)
+        return fs.PyFileSystem(fs.FSSpecHandler(signed(scheme))), path
     arrow = io if isinstance(io, PyArrowFileIO) else PyArrowFileIO(io.properties)
     scheme, host, path = arrow.parse_location(location)
     return arrow.fs_by_scheme(scheme, host), path

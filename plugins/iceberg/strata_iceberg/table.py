@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
 from hashlib import sha256
@@ -15,7 +16,7 @@ from pyiceberg.table.snapshots import Snapshot as IcebergSnapshot
 from strata_adapters.errors import WarehouseError
 from strata_adapters.partitioning import PartitionKey, Slice
 from strata_adapters.store import Place, Scan, Snapshot, StoredTable
-from strata_iceberg import attachments, pruning, scanning
+from strata_iceberg import attachments, lasting, pruning, scanning
 from strata_iceberg.column_types import to_column
 from strata_iceberg.contents import LiveFile, Manifests
 from strata_iceberg.failures import translated
@@ -35,11 +36,30 @@ class IcebergTable(StoredTable):
         self.columns = tuple(map(to_column, metadata.schema().fields))
         self.properties = dict(metadata.properties)
         self.layout = spec_in_words(metadata.spec(), metadata.schema())
-        in_order = sorted(metadata.snapshots, key=lambda each: (each.sequence_number or 0, each.timestamp_ms))
+        in_order = sorted(metadata.snapshots, key=_order)
         schemas: dict[int | None, str] = {each.schema_id: _schema_version(each) for each in metadata.schemas}
         self.schema_version = schemas[metadata.current_schema_id]
+        self._schemas = schemas
         self.snapshots = tuple(_snapshot(each, schemas.get(each.schema_id, "")) for each in in_order)
         self.current = next((each for each in self.snapshots if each.id == metadata.current_snapshot_id), None)
+
+    def ancestry(self) -> Iterator[Snapshot]:
+        """It ends with the lasting snapshot, if expiry has cut the line short of that."""
+        oldest, seen = None, set()
+        for oldest in super().ancestry():
+            seen.add(oldest.id)
+            yield oldest
+        kept, end = self.lasting, oldest and self.iceberg.metadata.snapshot_by_id(oldest.id)
+        if not (kept and oldest and end) or kept.snapshot_id in seen or _order(kept) > _order(end):
+            return
+        if oldest.parent != kept.snapshot_id:
+            # Whatever came between may have changed rows.
+            yield replace(oldest, id=oldest.parent or -oldest.id, parent=None, operation="overwrite", notes={})
+        yield _snapshot(kept, self._schemas.get(kept.schema_id, ""))
+
+    @cached_property
+    def lasting(self) -> IcebergSnapshot | None:
+        return lasting.read(self.properties)
 
     @cached_property
     def manifests(self) -> list[ManifestFile]:
@@ -117,11 +137,16 @@ class IcebergTable(StoredTable):
 
     @cached_property
     def _summaries(self) -> dict[int, Mapping[str, str]]:
-        return {each.snapshot_id: summary_of(each) for each in self.iceberg.metadata.snapshots}
+        snapshots = filter(None, [self.lasting, *self.iceberg.metadata.snapshots])
+        return {each.snapshot_id: summary_of(each) for each in snapshots}
 
 
 def summary_of(snapshot: IcebergSnapshot) -> Mapping[str, str]:
     return snapshot.summary.additional_properties if snapshot.summary else {}
+
+
+def _order(snapshot: IcebergSnapshot) -> tuple[int, int]:
+    return snapshot.sequence_number or 0, snapshot.timestamp_ms
 
 
 def _version(file: LiveFile, meaning: str) -> str:

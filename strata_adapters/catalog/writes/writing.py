@@ -174,7 +174,7 @@ def _commit(door: Door, entry: Entry, base: StoredTable, rows: Rows, operation_i
             select = stored.stamped(select, columns, first_row, version, dialect)
         select = " UNION ALL ".join(filter(None, [select, rows.kept])) or None
         change = Change(select, rows.removed, rows.replaces_all, rows.keys, notes, rows.attachment, True)
-        return door.store.commit(base, change)
+        return door.store.commit(base, replace(change, lasts=stored.RECEIPT in notes))
 
 
 def _check_key(door: Door, entry: Entry, base: StoredTable, rows: Rows) -> None:
