@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import uuid
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -52,19 +52,29 @@ class Generated(Subject):
         def send(self: Warehouse, sql: str, *_: Any, **__: Any) -> list[Row]:
             return engine.execute(sql)
 
-        replaced = {
-            self._profile.sends_through: send,
+        def noted(name: str, stand_in: Callable[..., Any]) -> Callable[..., Any]:
+            def method(*arguments: Any, **options: Any) -> Any:
+                self.stood_in_for.add(name)
+                return stand_in(*arguments, **options)
+
+            return method
+
+        stand_ins: dict[str, Callable[..., Any]] = {
             "describe": lambda _, select: engine.describe(select),
             "tables": lambda _, relations: engine.tables(relations),
             "view_definitions": lambda _, relations=None: engine.view_definitions(relations or ()),
             "user_objects": lambda _: (),
+        }
+        replaced = {name: noted(name, stand_in) for name, stand_in in stand_ins.items()}
+        replaced |= {
+            self._profile.sends_through: send,
             "close": lambda _: engine.close(),
             "replace_table": replace_table,
         }
         warehouse: Warehouse = type(f"Generated{original.__name__}", (original,), replaced)(
             replace(settings, url=self._url)
         )
-        engine = _Engine(self._database, warehouse.dialect, self._profile, settings)
+        engine = _Engine(self._database, warehouse.dialect, self._profile, settings, self.stood_in_for)
         return warehouse
 
 
@@ -80,17 +90,28 @@ class _Session:
 
 class _Engine:
     def __init__(
-        self, database: duckdb.DuckDBPyConnection, dialect: Dialect, profile: Profile, settings: Settings
+        self,
+        database: duckdb.DuckDBPyConnection,
+        dialect: Dialect,
+        profile: Profile,
+        settings: Settings,
+        stood_in_for: set[str],
     ) -> None:
         self._dialect = dialect
         self._local = get_dialect("duckdb")
         self._profile = profile
+        self._stood_in_for = stood_in_for
+        self._macros = re.findall(r"CREATE MACRO (\w+)", "\n".join(profile.setup), re.I)
         self._read_only = settings.read_only
         self._sessions = Connections(lambda: _Session(database, settings.timezone))
 
     def execute(self, sql: str) -> list[Row]:
-        if any(re.match(pattern, sql.strip(), re.I | re.S) for pattern in self._profile.not_run.values()):
-            return []
+        for name, pattern in self._profile.not_run.items():
+            if re.match(pattern, sql.strip(), re.I | re.S):
+                self._stood_in_for.add(name)
+                return []
+        if len(sql) > (self._profile.longest_statement or len(sql)):
+            raise RuleBroken(f"a statement of {len(sql):,} characters is too long")
         statements, rows = self._parse(sql), list[Row]()
         session = self._sessions.current()
         try:
@@ -186,6 +207,7 @@ class _Engine:
         return self._dialect.parse_type(self._dialect.type_sql(portable))
 
     def _run(self, sql: str) -> list[Row]:
+        self._stood_in_for.update(name for name in self._macros if f"{name.lower()}(" in sql.lower())
         try:
             return list(self._sessions.current().cursor.execute(sql).fetchall())
         except duckdb.Error as error:

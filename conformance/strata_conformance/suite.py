@@ -31,11 +31,14 @@ class ConformanceSuite:
                 "service": subject.service,
                 "real": subject.real,
             }
-            record_property(PROPERTY, about | {"behaviour": behaviour, "gap": gap})
+            subject.stood_in_for.clear()
             try:
                 BEHAVIOURS[behaviour](lab)
             except (StrataError, AssertionError) as error:
                 if gap and (isinstance(error, StrataError) or not subject.real):
                     pytest.xfail(gap)
                 raise
+            finally:
+                own = {"behaviour": behaviour, "gap": gap, "replaced": sorted(subject.stood_in_for)}
+                record_property(PROPERTY, about | own)
         assert gap is None, "this behaviour holds, so it is no gap"

@@ -23,4 +23,6 @@ class TestLive(ConformanceSuite):
     def subject(cls, request):
         if real := os.environ.get("STRATA_TEST_SNOWFLAKE_URL"):
             return Live(real, service="Snowflake", real=True)
-        return Live(request.getfixturevalue("fakesnow_url"), service="fakesnow 0.12.1", real=False)
+        replaced = {"HASH": r"\bHASH\(", "COLLATE": r"\bCOLLATE\b", "TO_CHAR of floats": "EE'"}
+        replaced |= {"SYSTEM$ functions": r"SYSTEM\$", "GET_DDL": r"\bGET_DDL\("}
+        return Live(request.getfixturevalue("fakesnow_url"), service="fakesnow 0.12.1", real=False, replaced=replaced)
