@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import re
 from collections.abc import AsyncIterator, Mapping, Sequence
 from datetime import timedelta
@@ -124,6 +125,8 @@ class StrataTrigger(BaseTrigger):
         return f"{__name__}.StrataTrigger", vars(self._condition) | vars(self._pace)
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
+        # The sensor has just looked. And Airflow fails a task that resumes before its last worker has ended.
+        await asyncio.sleep(self._pace.poll_seconds)
         try:
             event = await self._condition.wait(self._pace, lambda line: self.log.info("%s", line))
         except StrataError as error:

@@ -4,6 +4,7 @@ The main scenes go through a scheduler, an API server and a triggerer on loopbac
 """
 
 import os
+from datetime import timedelta
 from pathlib import Path
 
 from airflow.sdk import DAG
@@ -12,9 +13,10 @@ from strata_adapters.orchestration.airflow import StrataSensor, strata_dag
 
 HERE = Path(os.environ["AIRFLOW_HOME"]).parent
 flights, odd, endless = (strata_dag(HERE / name) for name in ("flights", "odd", "endless"))
-about = {"project": HERE / "flights", "poke_interval": 0.5, "timeout": 300}
-with DAG("sensors") as sensors:
-    StrataSensor(task_id="expiry", model="top_routes", exponential_backoff=True, max_wait=2, **about)
+about = {"project": HERE / "flights", "poke_interval": 2, "timeout": 300}
+# On a busy machine, Airflow may take the end of the worker that deferred a task for that of the resumed task.
+with DAG("sensors", default_args={"retries": 1, "retry_delay": timedelta(0)}) as sensors:
+    StrataSensor(task_id="expiry", model="top_routes", exponential_backoff=True, max_wait=3, **about)
     StrataSensor(task_id="partition", model="departures", partition="ds={{ '2013-03-16' }}", silent_fail=True, **about)
 with DAG("quick_sensors") as quick_sensors:
     StrataSensor(task_id="at_once", model="departures", partition="ds=2013-03-13", **about)
@@ -62,8 +64,6 @@ def under_the_scheduler(scenes, seen):
     from airflow.models import DagRun, Trigger
 
     seen["first"] = outcome(flights, trigger(flights, "first"))
-    scenes.change_one_day()
-    seen["changed"] = outcome(flights, trigger(flights, "changed"))
 
     trigger(sensors, "waits")
     scenes.until(lambda: [task.state for task in tasks(sensors, "waits")] == ["deferred"] * 2)
@@ -109,7 +109,9 @@ def main():
 
     assert load_project(scenes.FLIGHTS).run().ok
     scenes.expire_top_routes()
-    seen["expired"], seen["odd"] = outcome(flights), outcome(odd)
+    seen["expired"] = outcome(flights)
+    scenes.change_one_day()
+    seen["changed"], seen["odd"] = outcome(flights), outcome(odd)
     seen["quick_sensors"] = outcome(quick_sensors, key="return_value")
     seen["manual_tasks"] = sorted(runpy.run_path(str(HERE / "dags/manual.py"))["hourly"].task_ids)
     scenes.finish()

@@ -43,6 +43,7 @@ QUIET = {
     "AIRFLOW__API_AUTH__JWT_SECRET": "k" * 64,
     "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "false",
     "AIRFLOW__CORE__PARALLELISM": "2",
+    "AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL": "1",
     "no_proxy": "127.0.0.1,localhost",
 }
 
@@ -101,7 +102,7 @@ def test_airflow(small_example, tmp_path):
     assert seen["upstream"]["airport_daily"] == ["departures", "weather_daily"]
     assert states("first") == dict.fromkeys(MODELS, "success")
     assert states("expired") == dict.fromkeys(MODELS, "skipped") | {"top_routes": "success"}
-    assert [seen[scene]["state"] for scene in ("first", "expired", "changed")] == ["success"] * 3
+    assert [seen[scene]["state"] for scene in ("first", "expired", "changed", "sensors")] == ["success"] * 4
     result = seen["expired"]["tasks"]["top_routes"][1]
     assert (result["action"], result["reasons"][0]["code"]) == ("built", "expired") and result["seconds"] > 0
     assert {name: x["partitions"] for name, (_, x) in seen["changed"]["tasks"].items() if x["partitions"]} == REBUILT
@@ -114,13 +115,13 @@ def test_airflow(small_example, tmp_path):
     assert seen["at_once"] == [1, DuckDBWarehouse.default_threads]
     assert states("stopped") == {"endless": "failed"} and "the task was stopped" in log
 
-    assert (seen["deferred"]["top_routes"]["backs_off"], seen["deferred"]["top_routes"]["longest_seconds"]) == (True, 2)
+    assert (seen["deferred"]["top_routes"]["backs_off"], seen["deferred"]["top_routes"]["longest_seconds"]) == (True, 3)
     assert seen["deferred"]["departures"] == {
         "project": str(tmp_path / "flights"),
         "model": "departures",
         "partition": ["ds=2013-03-16"],
         "target": None,
-        "poll_seconds": 0.5,
+        "poll_seconds": 2,
         "backs_off": False,
         "longest_seconds": None,
         "ignores_failures": True,
