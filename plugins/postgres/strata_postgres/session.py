@@ -20,7 +20,19 @@ if TYPE_CHECKING:
     from psycopg import Connection
 
 _SCHEMA_PARAMETER = re.compile(r"(?<=[?&])schema=([^&]*)&?")
-_PASSING = re.compile(r"too many clients|is starting up|is shutting down|in recovery mode")
+_PASSING = re.compile(r"is starting up|is shutting down|in recovery mode")
+# The server's three limits, and those of PgBouncer and Supavisor.
+_FULL = re.compile(
+    r"too many (clients|connections)|remaining connection slots|no more connections allowed"
+    r"|max client(s| connections) reached",
+    re.IGNORECASE,
+)
+# A limit that was set for this role, or by the client, is meant for Strata. One for everybody is not.
+_INHERITED_TIMEOUTS = """
+SELECT name FROM pg_settings
+WHERE name IN ('statement_timeout', 'idle_in_transaction_session_timeout', 'transaction_timeout')
+  AND setting <> '0' AND source NOT IN ('user', 'database user', 'client', 'session')
+"""
 _KINDS = {"40001": Conflict, "40P01": Conflict, "55P03": TableInUse}
 # Classes of errors that keep values out of their first line:
 # https://www.postgresql.org/docs/current/errcodes-appendix.html
@@ -53,14 +65,18 @@ def open_connection(url: str) -> Connection[Any]:
         "fallback_application_name": "strata",
         "connect_timeout": timeout,
         "client_encoding": "UTF8",
+        # The connection that holds the locks is silent for a whole build, and gateways drop silent connections.
+        "keepalives_idle": given.get("keepalives_idle") or 60,
     }
     try:
         connection = retrying(
             lambda: psycopg.connect(url, autocommit=True, prepare_threshold=None, **options),
-            lambda error: bool(_PASSING.search(str(error))),
+            lambda error: bool(_PASSING.search(str(error)) or _FULL.search(str(error))),
         )
     except psycopg.Error as error:
         hint = "Check the URL and the password (PGPASSWORD or ~/.pgpass), and that the server is up."
+        if _FULL.search(str(error)):
+            hint = "Lower the target's `threads`, or raise the limit on connections."
         raise ConnectionFailed(f"cannot connect to PostgreSQL: {str(error).splitlines()[0]}", hint=hint) from None
     keep_values(connection)
     return connection
@@ -75,6 +91,12 @@ def local_settings(settings: Settings) -> str:
     pinned |= {"extra_float_digits": "3", "bytea_output": "hex", "standard_conforming_strings": "on"}
     pinned |= {"transaction_read_only": "on"} if settings.read_only else {}
     return "; ".join(f"SET LOCAL {name} = {DIALECT.literal(value)}" for name, value in pinned.items())
+
+
+def lifted_timeouts(connection: Connection[Any]) -> str:
+    """What else starts each transaction: a build takes as long as it takes."""
+    with translated(connection):
+        return "".join(f"; SET LOCAL {name} = 0" for (name,) in connection.execute(_INHERITED_TIMEOUTS))
 
 
 @contextmanager

@@ -29,7 +29,7 @@ from strata_postgres.dialect import DIALECT
 from strata_postgres.locking import savepoint, when_free
 from strata_postgres.locks import AdvisoryLocks
 from strata_postgres.replacement import Replacement, create_target
-from strata_postgres.session import local_settings, open_connection, split_url, translated
+from strata_postgres.session import lifted_timeouts, local_settings, open_connection, split_url, translated
 from strata_postgres.user_objects import user_objects
 
 if TYPE_CHECKING:
@@ -105,6 +105,7 @@ class PostgresWarehouse(Warehouse):
         if loan := settings.loan:
             self.schema, self._database, self._connections = loan.schema, str(loan.database), BorrowedConnections(loan)
         self._local_settings = local_settings(settings)
+        self._lifted: str | None = "" if settings.loan else None
         self._stages: set[Relation] = set()
         self._type_names: dict[tuple[int, int], str] = {}
         self._indexing: dict[Relation, threading.Lock] = {}
@@ -215,11 +216,9 @@ class PostgresWarehouse(Warehouse):
     def locks(self) -> Locks:
         return AdvisoryLocks(self._connections.connect, self._local_settings)
 
-    def create_schemas(self) -> None:
+    def has_schema(self, schema: str) -> bool:
         """IF NOT EXISTS still needs the right to create schemas, which a careful administrator withholds."""
-        existing = {name for (name,) in self.execute("SELECT nspname FROM pg_namespace")}
-        for schema in set(self.own_schemas()) - existing:
-            self.execute(f"CREATE SCHEMA IF NOT EXISTS {DIALECT.quote(schema)}")
+        return bool(self.execute(f"SELECT 1 FROM pg_namespace WHERE nspname = {DIALECT.literal(schema)}"))
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -365,15 +364,13 @@ class PostgresWarehouse(Warehouse):
         """In a transaction of its own, for the sake of the settings."""
         from psycopg.errors import ActiveSqlTransaction
 
+        if _BEGINS.match(sql):
+            return self._begin(sql)
+        self._begin(f"BEGIN{' READ ONLY' * self.settings.read_only}")
         connection = self._connections.current()
         try:
             with translated(connection):
-                if _BEGINS.match(sql):
-                    return connection.execute(f"{sql}\n; {self._local_settings}".encode())
                 try:
-                    connection.execute(
-                        f"BEGIN{' READ ONLY' * self.settings.read_only}; {self._local_settings}".encode()
-                    )
                     cursor = connection.execute(sql.encode())
                     connection.execute("COMMIT")
                 except BaseException as error:
@@ -387,6 +384,22 @@ class PostgresWarehouse(Warehouse):
             if is_read(sql):
                 self._connections.discard()
             raise
+
+    def _begin(self, sql: str, *, again: bool = True) -> Cursor[Any]:
+        """The server may have closed the connection while it was idle. Nothing is lost by then, so another will do."""
+        connection = self._connections.current()
+        try:
+            self._lifted = lifted_timeouts(connection) if self._lifted is None else self._lifted
+            with translated(connection):
+                return connection.execute(f"{sql}\n; {self._local_settings}{self._lifted}".encode())
+        except ConnectionFailed:
+            self._connections.discard()
+            if not again or self.settings.loan:
+                raise
+        except BaseException:
+            connection.rollback()
+            raise
+        return self._begin(sql, again=False)
 
 
 def _collated(column: Column, collation: str | None, strict: bool) -> Column:

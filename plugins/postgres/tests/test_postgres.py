@@ -2,12 +2,15 @@
 
 import os
 import sys
+from time import sleep
+from types import SimpleNamespace
 
 import pytest
 from flights import assert_one_changed_day_is_refreshed
 from postgres_server import IN_URL, PASSWORD, postgres_server
 
-from strata_adapters import connect, load_project
+from strata_adapters import connect, drivers, load_project
+from strata_adapters.errors import ConnectionFailed
 from strata_conformance import ConformanceSuite, Live
 from strata_postgres.dialect import MOST_CHILDREN
 from strata_postgres.warehouse import PostgresWarehouse
@@ -164,3 +167,46 @@ def test_a_missing_driver(tmp_path, url, monkeypatch):
 def test_an_unknown_scheme(tmp_path, url):
     code, message = fails(tmp_path, url.replace("postgresql:", "postgresq:"))
     assert (code, "Did you mean" in message) == (2, True)
+
+
+@pytest.fixture
+def hurried(server):
+    """A database that ends everybody's statements and idle connections after a moment, as managed services do."""
+    name = f"d{os.urandom(4).hex()}"
+    with connect(server) as admin:
+        admin.execute(f"CREATE DATABASE {name}")
+        for setting in ("statement_timeout", "idle_session_timeout", "idle_in_transaction_session_timeout"):
+            admin.execute(f"ALTER DATABASE {name} SET {setting} = 2000")
+    return f"{server.rpartition('/')[0]}/{name}"
+
+
+def test_a_build_outlasts_the_timeouts_that_everybody_has(tmp_path, hurried):
+    box = Sandbox(tmp_path)
+    box.write('dialect = "postgres"', "strata.toml")
+    box.write("model m { sql { select 1 as n from pg_sleep(3) } }")
+    assert load_project(tmp_path, warehouse=hurried).run()["m"].action == "built"
+
+
+def test_a_timeout_that_is_meant_for_strata_holds(hurried):
+    with connect(f"{hurried}?options=-cstatement_timeout%3D5min") as warehouse:
+        assert warehouse.execute("SHOW statement_timeout") == [("5min",)]
+
+
+def test_a_write_goes_through_after_the_server_closed_the_idle_connection(db, server):
+    [(process,)] = db.execute("SELECT pg_backend_pid()")
+    with connect(server) as other:
+        other.execute(f"SELECT pg_terminate_backend({process}, 5000)")
+    db.execute(f"CREATE TABLE {db.schema}.t AS SELECT 1 AS n")
+    assert db.execute(f"SELECT n FROM {db.schema}.t") == [(1,)]
+
+
+def test_a_connection_is_waited_for_when_the_role_has_all_that_it_may(db, url, monkeypatch):
+    db.execute(f"CREATE ROLE {db.schema} LOGIN CONNECTION LIMIT 1 PASSWORD '{PASSWORD}'")
+    limited = url.replace("//strata:", f"//{db.schema}:")
+    with connect(limited) as first, connect(limited) as second:
+        first.execute("SELECT 1")
+        monkeypatch.setattr(drivers, "time", SimpleNamespace(sleep=lambda seconds: None))
+        with pytest.raises(ConnectionFailed, match=r"too many connections for role.*\nLower the target's `threads`"):
+            second.execute("SELECT 1")
+        monkeypatch.setattr(drivers, "time", SimpleNamespace(sleep=lambda seconds: (first.close(), sleep(seconds))))
+        assert second.execute("SELECT 1") == [(1,)]
