@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from strata_adapters.dialect import Dialect
     from strata_adapters.store import TableStore
     from strata_adapters.warehouse import Warehouse
+    from strata_adapters.warehouse.privileges import Lack
 
 #: A plugin module states the version it was written for as `STRATA_API`. Additions do not raise it.
 API_VERSION = 1
@@ -32,3 +33,8 @@ def strata_warehouses() -> Sequence[type[Warehouse]]:  # type: ignore[empty-body
 @hookspec
 def strata_stores() -> Sequence[type[TableStore]]:  # type: ignore[empty-body]
     """Stores of open tables, chosen by URL scheme too. Strata puts its catalog before each, to make a warehouse."""
+
+
+@hookspec(firstresult=True)
+def strata_grant(warehouse: Warehouse, lack: Lack) -> str | None:
+    """For `check-connection`: what an administrator runs to mend a failure on one of this plugin's warehouses."""

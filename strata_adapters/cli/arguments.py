@@ -120,6 +120,7 @@ _MODELS = f"{_PROJECT} -s/--select --now"
 _REFRESH = f"{_MODELS} --freshness --full-refresh --partition --allow-removal --strict --partial --threads"
 _COMMANDS = {
     "init": ("start a small project", "path?"),
+    "check-connection": ("try all that Strata needs of the warehouse, and name the missing grants", _PROJECT),
     "run": ("refresh what is stale", f"{_REFRESH} --openlineage --watch --interval"),
     "plan": ("show what run would do, and why", _REFRESH),
     "status": ("show the state of each model", f"{_MODELS} --freshness --check"),

@@ -87,6 +87,7 @@ def _imported_on_use(module: str, function: str) -> Callable[[Namespace], int]:
 COMMANDS: dict[str, Callable[[Namespace], int]] = {
     **{each.__name__.rstrip("_"): each for each in (init, run, plan, status, explain, verify, compile_, plugins)},
     "catalog": _imported_on_use("catalog_commands", "run_catalog_command"),
+    "check-connection": _imported_on_use("connection_command", "run_connection_command"),
     "history": _imported_on_use("history_command", "run_history_command"),
     "query": _imported_on_use("query_command", "run_query_command"),
     "report": _imported_on_use("report_command", "run_report_command"),

@@ -6,7 +6,7 @@ import json
 import re
 import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -45,6 +45,8 @@ class Plugin:
     warehouses: tuple[type[Warehouse], ...] = ()
     stores: tuple[type[TableStore], ...] = ()
     error: str | None = None
+    #: Its hook `strata_grant`, if it has one.
+    grant: Callable[..., str | None] | None = None
 
     @property
     def openers(self) -> tuple[type[Warehouse] | type[TableStore], ...]:
@@ -150,7 +152,8 @@ def _load(entry: metadata.EntryPoint) -> Plugin:
             return Plugin(*about, error="its hooks must return lists of Dialect objects and of Warehouse classes")
     except (Exception, SystemExit) as error:
         return Plugin(*about, error=redact(f"{type(error).__name__}: {error}"))
-    return Plugin(*about, dialects, warehouses, stores)
+    grant = manager.hook.strata_grant
+    return Plugin(*about, dialects, warehouses, stores, grant=grant if grant.get_hookimpls() else None)
 
 
 def _missing(kind: str, name: str, plugins: list[Plugin], choices: list[str]) -> ProjectError:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from strata_adapters.dialect import Dialect
 from strata_adapters.hookspecs import hookimpl
 from strata_adapters.warehouse import Warehouse
+from strata_adapters.warehouse.privileges import Lack
 from strata_duckdb.dialect import DuckDBDialect
 from strata_duckdb.warehouse import DuckDBWarehouse
 
@@ -19,3 +20,9 @@ def strata_dialects() -> list[Dialect]:
 @hookimpl
 def strata_warehouses() -> list[type[Warehouse]]:
     return [DuckDBWarehouse]
+
+
+@hookimpl
+def strata_grant(warehouse: Warehouse, lack: Lack) -> str | None:
+    """DuckDB has no grants: whoever can write to the file can do everything."""
+    return None

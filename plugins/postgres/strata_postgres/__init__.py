@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from strata_adapters import Dialect, Warehouse, hookimpl
+from strata_adapters.warehouse.privileges import Lack
 from strata_postgres.dialect import DIALECT
+from strata_postgres.grants import grant
 from strata_postgres.warehouse import PostgresWarehouse
 
 STRATA_API = 1
@@ -17,3 +19,8 @@ def strata_dialects() -> list[Dialect]:
 @hookimpl
 def strata_warehouses() -> list[type[Warehouse]]:
     return [PostgresWarehouse]
+
+
+@hookimpl
+def strata_grant(warehouse: Warehouse, lack: Lack) -> str | None:
+    return grant(warehouse, lack)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from strata_adapters import Dialect, Warehouse, hookimpl
+from strata_adapters.warehouse.privileges import Lack
 from strata_redshift.dialect import DIALECT
+from strata_redshift.grants import grant
 from strata_redshift.warehouse import RedshiftWarehouse
 
 STRATA_API = 1
@@ -17,3 +19,8 @@ def strata_dialects() -> list[Dialect]:
 @hookimpl
 def strata_warehouses() -> list[type[Warehouse]]:
     return [RedshiftWarehouse]
+
+
+@hookimpl
+def strata_grant(warehouse: Warehouse, lack: Lack) -> str | None:
+    return grant(warehouse, lack)
