@@ -116,12 +116,25 @@ class Conflict(WarehouseError):
     """The warehouse rolled a transaction back because of another one. Doing all of it again is safe."""
 
 
+class ScanRefused(WarehouseError):
+    """The table's owner allows only queries that filter it."""
+
+
 class ConnectionFailed(StrataError):
     """The warehouse cannot be reached or is locked, so no model can go on."""
 
 
 class Locked(ConnectionFailed):
     """The warehouse is there, and someone else has its lock. Waiting may be enough."""
+
+
+def would_lose(table: object, kinds: Iterable[str]) -> Refusal:
+    """For a table that has to be replaced, and has things attached that cannot be carried over."""
+    return Refusal(
+        f"{table} needs other columns or another layout, and replacing it would lose its {' and '.join(kinds)}",
+        hint="Nothing was changed. Give the table the new columns with ALTER TABLE, and run again; or drop it, run"
+        " again, and attach to the new table what the old one had.",
+    )
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str | None:

@@ -25,6 +25,8 @@ class Profile:
     not_run: ClassVar[Mapping[str, str]] = {}
     #: Whether DDL commits an open transaction. If so, DDL inside one breaks a rule.
     ddl_commits: bool = False
+    #: The most characters that are sent at once.
+    longest_statement: int | None = None
 
     def check_layout(self, create: exp.Create, columns: Sequence[Column]) -> None:
         """Raise RuleBroken unless the warehouse accepts this CREATE TABLE. Its layout is dropped afterwards."""

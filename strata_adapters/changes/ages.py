@@ -8,7 +8,8 @@ from functools import cached_property
 
 from strata_adapters.changes.file_inputs import FileInput, ListedInput
 from strata_adapters.changes.input_set import InputSet
-from strata_adapters.changes.newest import NewestValues, freshness_column, newest_of
+from strata_adapters.changes.inputs import TableInput
+from strata_adapters.changes.newest import Asked, NewestValues, freshness_column, newest_of
 from strata_adapters.errors import ModelError, WarehouseError
 from strata_adapters.language.declarations import FreshnessClauses
 from strata_adapters.language.freshness import Cutoff, Threshold
@@ -78,11 +79,12 @@ class Ages:
         policy, rows, clauses = self._policy, self._inputs.get(source.name), source.declared.freshness
         if clauses.column is not None and source.newest_sql:
             column = require_instant(self._warehouse.describe(source.newest_sql), clauses.column)
-            what, since = self._newest.in_table(f"({source.newest_sql})", column)
+            what, since = self._newest.in_table(Asked(f"({source.newest_sql})", column))
         elif clauses.column is not None:
             column = require_instant(rows.columns, clauses.column)
             in_files = isinstance(rows, FileInput) and newest_of(rows.newest(column), column, "no row has a value")
-            what, since = in_files or self._newest.in_table(rows.table(), column)
+            marker = rows.version if isinstance(rows, TableInput) else None
+            what, since = in_files or self._newest.in_table(Asked(rows.table(), column, marker))
         elif isinstance(rows, ListedInput):
             written = max(file.modified_ns for file in rows.files.values())
             what, since = "its newest file was written", datetime.fromtimestamp(written / 1e9, UTC)

@@ -11,6 +11,7 @@ from functools import partial
 
 from strata_adapters.changes.bound_model import BoundModel
 from strata_adapters.changes.buckets import MOST_STORED, bucket_term
+from strata_adapters.changes.feeds import FedTable, is_of_a_feed
 from strata_adapters.changes.fingerprints import Probe, fingerprint
 from strata_adapters.changes.inputs import WHOLE, FiledTableInput, Input, ModelInput, TableInput
 from strata_adapters.changes.row_changes import WEIGHT, RowChange, difference, hashed
@@ -40,6 +41,7 @@ class Present:
     own: Relation | None = None
     #: The fingerprint over the `kept` columns, where it is known.
     total: Fingerprint | None = None
+    fed: FedTable | None = None
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Trail:
 
 
 class Follower:
-    """With no `logs`, it knows only what lists of files tell. Each input is examined once in a run.
+    """With no `logs`, it knows only what feeds and lists of files tell. Each input is examined once in a run.
 
     `is_of_use` says whether a change of so many rows, in a source of so many, is worth logging.
     """
@@ -66,7 +68,9 @@ class Follower:
         self._graph = graph
         self._logs = logs
         self._presents: dict[str, Present | None] = {}
-        self._locks = defaultdict[str, threading.Lock](threading.Lock)
+        self._feeds: dict[str, FedTable | None] = {}
+        self._changes: dict[tuple[str, str], RowChange | None] = {}
+        self._locks = defaultdict[str, threading.RLock](threading.RLock)
         #: Why a source has no mirror.
         self.refusals: dict[str, str] = {}
         #: The sources that changed too much to be compared.
@@ -76,7 +80,7 @@ class Follower:
 
     def advanced(self, name: str, rows: Input, probe: Probe, old: InputRecord, cursor: str) -> InputRecord | None:
         """A table's fingerprints now, from those at the cursor and the change alone."""
-        if not self._logs or not _is_one_table(rows) or old.probe != probe.name:
+        if not (self._logs or is_of_a_feed(cursor)) or not _is_one_table(rows) or old.probe != probe.name:
             return None
         present = self._present(name, rows)
         if not present or not (change := self._since(rows, present, cursor)):
@@ -97,8 +101,11 @@ class Follower:
             before = totals.get(part, (0, 0))
             totals[part] = (before[0] + count, before[1] + hashes)
         left = {part: sums for part, sums in totals.items() if sums[0]}
+        count = sum(n for n, _ in left.values())
+        if present.fed and (count != present.fed.rows or any(sums[0] < 0 for sums in left.values())):
+            return None
         # The number of buckets follows that of the rows, and must be the one that a scan would choose.
-        if probe.by_bucket and (int(segment) == MOST_STORED) != (sum(n for n, _ in left.values()) > MOST_STORED):
+        if probe.by_bucket and (int(segment) == MOST_STORED) != (count > MOST_STORED):
             return None
         return InputRecord(probe.name, probe.columns, {segment: Segment(rows.version, left)})
 
@@ -144,7 +151,14 @@ class Follower:
         return not self._are_current({trail.cursors[name] for name in trail.mirrors})
 
     def _are_current(self, cursors: set[str]) -> bool:
+        cursors = {cursor for cursor in cursors if not is_of_a_feed(cursor)}
         return not cursors or (self._logs is not None and cursors <= self._logs.mirror_cursors())
+
+    def fed(self, name: str, rows: Input) -> FedTable | None:
+        with self._locks[name]:
+            if name not in self._feeds:
+                self._feeds[name] = FedTable.open(self._warehouse, rows) if _is_one_table(rows) else None
+            return self._feeds[name]
 
     def may_mirror(self, name: str) -> bool:
         source = self._graph.source(name)
@@ -153,6 +167,7 @@ class Follower:
     def forget(self, name: str) -> None:
         with self._locks[name]:
             self._presents.pop(name, None)
+            self._feeds.pop(name, None)
 
     def _tables_below(self, source: Source) -> Collection[Relation]:
         """Inside dbt, views are not looked into until it matters."""
@@ -164,7 +179,9 @@ class Follower:
 
     def _present(self, name: str, rows: Input) -> Present | None:
         with self._locks[name]:
-            if name not in self._presents:
+            if name not in self._presents and (fed := self.fed(name, rows)):
+                self._presents[name] = Present(fed.cursor, (), rows.columns, fed.table, fed=fed)
+            elif name not in self._presents:
                 self._presents[name] = None
                 try:
                     self._presents[name] = self._examine(name, rows, self._logs) if self._logs else _of_files(rows)
@@ -209,6 +226,10 @@ class Follower:
         return Present(link.start, logs.links(name), kept, table, own=own, total=mirror.total(link))
 
     def _since(self, rows: Input, present: Present, cursor: str) -> RowChange | None:
+        if present.fed:
+            if (at := (cursor, present.fed.table)) not in self._changes:
+                self._changes[at] = present.fed.since(cursor)
+            return self._changes[at]
         if present.files:
             with suppress(WarehouseError):  # its old files may be gone
                 return self._between_versions(rows.columns, present.files.as_of(cursor), present.files)
@@ -250,7 +271,7 @@ class Follower:
 
     def _holds(self, present: Present, rows: Input, record: InputRecord) -> bool:
         """Whether the present state is the one that was fingerprinted."""
-        if present.mirror is None:
+        if present.mirror is None or present.fed:
             return not rows.moved()
         with suppress(WarehouseError):
             found = _known_total(present, record.columns)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -12,10 +13,11 @@ from strata_adapters.changes.buckets import scan_buckets
 from strata_adapters.changes.coarsening import coarsened
 from strata_adapters.changes.fingerprints import Probe, fingerprint
 from strata_adapters.changes.predicates import Term, listed
+from strata_adapters.errors import ScanRefused
 from strata_adapters.partitioning import Partition, Slice
-from strata_adapters.receipts import Fingerprint, Ledger, Receipt, Segment
+from strata_adapters.receipts import Fingerprint, Ledger, Receipt, Segment, digest
 from strata_adapters.tables import Column, DataType, Kind, Relation, TableInfo
-from strata_adapters.warehouse import TableFiles, Warehouse
+from strata_adapters.warehouse import Feed, TableFiles, Warehouse
 
 #: The name of the one segment of an input that has no parts.
 WHOLE = ""
@@ -118,8 +120,26 @@ class TableInput(Input):
         now = self._warehouse.tables([self.relation]).get(self.relation)
         return now is None or now.marker != self.version
 
+    def read(
+        self, probe: Probe, segments: Collection[str], where: str | None = None
+    ) -> dict[str, dict[Slice, Fingerprint]]:
+        """Where its owner forbids reading all of it, its version stands for its rows."""
+        try:
+            return super().read(probe, segments, where)
+        except ScanRefused:
+            if any(probe.keys):
+                raise
+            return {WHOLE: {probe.slice_of(()): (1, int(digest(self.version or self._this_run), 16))}}
+
     def files(self) -> TableFiles | None:
         return self._warehouse.table_files(self.relation)
+
+    def feed(self) -> Feed | None:
+        return self._warehouse.feed(self.relation, self._info) if self.version else None
+
+    @cached_property
+    def _this_run(self) -> str:
+        return os.urandom(8).hex()
 
 
 class FiledTableInput(TableInput):

@@ -160,20 +160,19 @@ class Inventory:
     def _measure(
         self, relations: Sequence[Relation], tables: Mapping[Relation, TableInfo], receipts: Mapping[Relation, Receipt]
     ) -> dict[Relation, TableFacts]:
-        built = [m for m in self._models if m.relation in receipts and m.relation in tables]
-        built = [model for model in built if not tables[model.relation].is_view]
-        own = (model.relation for model in built)
+        own = [m.relation for m in self._models if m.relation in receipts and m.relation in tables]
+        own = [at for at in own if not tables[at].is_view]
         hashed = {at: columns for at in own if (columns := _columns_to_hash(tables[at], receipts[at]))}
-        counts = self._warehouse.count_rows([model.relation for model in built if model.relation not in hashed])
+        counts = {at: receipts[at].rows for at in own if _is_marked(tables[at], receipts[at])}
+        counts |= self._warehouse.count_rows([at for at in own if at not in hashed and at not in counts])
         # Taken first, so that an edit between the two is not sealed in.
         seals = {at: str(seal) for at, seal in self._warehouse.seals(list(hashed)).items()} if hashed else {}
-        sealed = {
-            at: (receipts[at].rows, receipts[at].content) for at in seals if self._is_sealed(receipts[at], seals[at])
+        sealed = [at for at in seals if self._is_sealed(receipts[at], seals[at])]
+        measured: dict[Relation, tuple[int, str | None]] = {
+            at: (receipts[at].rows, receipts[at].content) for at in sealed
         }
-        measured, found = (
-            sealed | measure_tables(self._warehouse, {at: hashed[at] for at in hashed if at not in sealed}),
-            {},
-        )
+        measured |= measure_tables(self._warehouse, {at: hashed[at] for at in hashed if at not in measured})
+        found = {}
         for at in relations:
             rows, content = measured.get(at, (counts.get(at), None))
             if (receipt := receipts.get(at)) and content and receipt.intended_content == content:
@@ -192,8 +191,12 @@ def _remembered(warehouse: Warehouse, cache: Cache) -> _Remembered | None:
     return kept if kept and kept.revision == warehouse.revision() else None
 
 
+def _is_marked(table: TableInfo, receipt: Receipt) -> bool:
+    return table.marker is not None and table.marker == receipt.marker
+
+
 def _columns_to_hash(table: TableInfo, receipt: Receipt) -> tuple[Column, ...]:
     """None where there is nothing to compare with, or where the warehouse's marker vouches for the rows."""
-    if not (receipt.intended_content or (receipt.content and not (table.marker and table.marker == receipt.marker))):
+    if not (receipt.intended_content or (receipt.content and not _is_marked(table, receipt))):
         return ()
     return receipt.columns if same_columns(table.columns, receipt.columns) else table.columns

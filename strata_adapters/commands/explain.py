@@ -115,11 +115,16 @@ def _changes_from(pipeline: Pipeline, name: str) -> str:
             return "the files that were added"
         table = pipeline.inventory.table(source.relation) if source and source.relation else None
         return _NO_WAY if table and table.is_view else "its snapshots"
-    if not following.copies:
-        return _NO_WAY
     found = ["the files that were added"] if source and source.patterns else []
     found += ["its log"] if source is None else ["a mirror"] if following.follower.may_mirror(name) else []
-    return ", or else ".join(found) or _NO_WAY
+    way = ", or else ".join(found if following.copies else ()) or _NO_WAY
+    table = pipeline.inventory.table(source.relation) if source and source.relation else None
+    if not (source and source.relation and table and table.marker):
+        return way
+    if following.follower.fed(name, pipeline.inputs.get(name)):
+        return "its change feed"
+    statement = pipeline.warehouse.how_to_feed(source.relation)
+    return f"{way}; for a change feed, its owner can run: {statement}" if statement else way
 
 
 def _explain_edge(model: Model, name: str, edge: Edge, columns: tuple[str, ...]) -> EdgeExplanation:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from strata_adapters.errors import NotLoaded
@@ -76,7 +77,15 @@ def _plan_model(pipeline: Pipeline, model: Model, waiting: Sequence[str]) -> Mod
     by_key = found and found.plan.by_key and action is Action.REFRESHED
     keys = KeysReplaced(found.bound.grain.shown or (), None) if found and by_key else None
     reasons = (*reasons, *judgement.late)
-    return ModelResult(model.name, action, reasons, partitions, late=bool(judgement.late), notes=notes, keys=keys)
+    result = ModelResult(model.name, action, reasons, partitions, late=bool(judgement.late), notes=notes, keys=keys)
+    has_work = found and action in (Action.BUILT, Action.REFRESHED, Action.PENDING)
+    return replace(result, whole_build_bytes=_bytes_read(pipeline, found)) if found and has_work else result
+
+
+def _bytes_read(pipeline: Pipeline, job: Job) -> int | None:
+    with suppress(*MODEL_ERRORS):  # it may read a column that a parent has yet to get
+        return pipeline.warehouse.bytes_read(job.bound.select()) if pipeline.warehouse.bills_for_bytes else None
+    return None
 
 
 def _planned_partitions(found: Job) -> list[list[KeyValue]]:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 
+from strata_adapters.changes.feeds import is_of_a_feed
 from strata_adapters.changes.following import Follower, Trail
 from strata_adapters.changes.inventory import Inventory
 from strata_adapters.changes.row_changes import RowChange
@@ -67,24 +68,28 @@ class Following:
     def planned(self, job: Job, judgement: Judgement) -> Job:
         """With the changes of its inputs row by row, and by key if that is the better plan."""
         model, facts, policy, ledger = job.model, job.facts, self._policy, job.detection.ledger
-        if ledger is None or not may_follow(model, policy) or not (self.copies or self._state.is_on_tables):
+        if ledger is None or not may_follow(model, policy):
             return job
-        cursors, stored = facts.receipt.cursors if facts.receipt else {}, self._inventory.ledger(model)
-        found = job.detection.differences
+        cursors, found = facts.receipt.cursors if facts.receipt else {}, job.detection.differences
+        # A feed spares the scan of its table and costs nothing to follow, even where it leads to no keys.
+        fed = {name for name in ledger.inputs if self._is_fed(name, job, cursors)}
+        if not (fed or self.copies or self._state.is_on_tables):
+            return job
         is_suited = suits(
             model, facts, judgement, found, job.plan, policy, is_handy=all(map(self._follows, found.changes))
         )
         starts = policy.partial == "always" and self._writes
-        if not (is_suited or cursors or starts):
+        if not (is_suited or cursors or starts or fed):
             return job
-        if is_pausing(facts, policy):
+        if is_pausing(facts, policy) and not fed:
             return replace(job, plan=not_by_key(job.plan, "that has not paid of late")) if is_suited else job
         if self._writes:
             self._state.prepare()
+        stored = self._inventory.ledger(model)
         grain, before = job.bound.grain, stored.inputs if stored and facts.table else {}
         useful = {name for name in ledger.inputs if grain.adds_up(name) or not grain.why_broadcast(name)}
-        wanted = useful if starts else useful.intersection(found.changes if is_suited else ())
-        cursors = {name: cursor for name, cursor in cursors.items() if name in useful}
+        wanted = fed | (useful if starts else useful.intersection(found.changes if is_suited else ()))
+        cursors = {name: cursor for name, cursor in cursors.items() if name in useful | fed}
         trail = self.follower.trail(job.bound, (before, ledger.inputs), cursors if self._writes else {}, wanted)
         sizes = {name: self._size(name, c, ledger.inputs[name].total[0], cursors) for name, c in trail.changes.items()}
         plan = by_key(job.plan, grain, sizes, policy) if is_suited else job.plan
@@ -138,6 +143,9 @@ class Following:
                 with suppress(WarehouseError), together:  # the next run tries again
                     self._logs.discard(unneeded)
 
+    def _is_fed(self, name: str, job: Job, cursors: Mapping[str, str]) -> bool:
+        return is_of_a_feed(cursors.get(name, "")) or self.follower.fed(name, job.bound.inputs[name]) is not None
+
     def _follows(self, name: str) -> bool:
         receipt = self._inventory.of(self._graph.models[name]).receipt if name in self._graph.models else None
         return bool(receipt and receipt.cursors)
@@ -157,6 +165,7 @@ class Following:
             usable = len(mirrors) == 1 and self.follower.may_mirror(name) and name not in self.follower.refusals
             present = mirrors[0].start if usable else None
         cursors = [each.cursors[name] for each in map(self._receipt, readers) if each and name in each.cursors]
+        cursors = [cursor for cursor in cursors if not is_of_a_feed(cursor)]
         if present is None or not cursors:
             return set()
         ways = (way_between(recent, cursor, present) or [] for cursor in cursors)

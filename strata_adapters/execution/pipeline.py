@@ -58,7 +58,7 @@ class Pipeline:
         self.inventory = inventory = Inventory(warehouse, state, graph, selected, cache)
         locked = selected if writes else None
         self.inputs = InputSet(warehouse, state, graph, inventory, locked, distrusts_files=policy.full_refresh)
-        newest = NewestValues(warehouse, inventory, [graph.models[name] for name in selected])
+        newest = NewestValues(warehouse, state, inventory, [graph.models[name] for name in selected], writes=writes)
         self._ages = Ages(warehouse, graph, policy, self.inputs, newest)
         self._cache = cache
         self._writes = writes

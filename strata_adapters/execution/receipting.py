@@ -74,7 +74,8 @@ class Receipting:
 
     def adopted(self, model: Model, facts: TableFacts, old: Receipt) -> Receipt:
         """With the marker of a table that was found unedited, and with what an earlier release did not record."""
-        receipt = replace(old, marker=facts.table.marker, seal=facts.seal) if old.content and facts.table else old
+        table = None if facts.target_change else facts.table
+        receipt = replace(old, marker=table.marker, seal=facts.seal) if old.content and table else old
         if old.project is None:
             receipt = replace(receipt, project=self.project, uses=model.uses, definition=model.definition)
         return receipt

@@ -59,6 +59,8 @@ class ModelResult(Timing):
     checks: tuple[CheckResult, ...] = ()
     #: Set for a refresh by key.
     keys: KeysReplaced | None = None
+    #: In a plan, on a warehouse that bills for it: what the model's SQL reads if it is built whole.
+    whole_build_bytes: int | None = None
 
     @property
     def ok(self) -> bool:

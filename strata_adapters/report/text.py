@@ -43,6 +43,8 @@ def result_lines(result: ModelResult, name_width: int = 0) -> Iterator[Line]:
             counted(result.rows, "row") + (" in all" if result.partitions is not None else ""),
             f"{result.seconds:.2f} s",
         ]
+    if result.whole_build_bytes is not None:
+        facts.append(f"a whole build reads {_size(result.whole_build_bytes)}")
     summary = [("late  ", "yellow")] if result.late else []
     summary += [(_why(result.reasons), ""), (f"  ({', '.join(facts)})" if facts else "", "dim")]
     yield _headline(result.action, result.name, name_width) + summary
@@ -58,7 +60,15 @@ def keys_text(keys: KeysReplaced) -> str:
 def plan_lines(report: Report[ModelResult]) -> Iterator[Line]:
     for result in report.models:
         yield from result_lines(result, name_width(each.name for each in report.models))
-    yield [("Plan: ", "bold"), *tally(result.action for result in report.models)]
+    sizes = [result.whole_build_bytes for result in report.models if result.whole_build_bytes is not None]
+    total = [(f"; building them whole reads {_size(sum(sizes))}", "")] if sizes else []
+    yield [("Plan: ", "bold"), *tally(result.action for result in report.models), *total]
+
+
+def _size(size: int) -> str:
+    from rich.filesize import decimal
+
+    return decimal(size)
 
 
 def status_lines(report: Report[ModelStatus]) -> Iterator[Line]:

@@ -51,6 +51,13 @@ class State(ABC):
     def prune(self) -> None:  # noqa: B027  (a lake keeps its past until it is vacuumed)
         """Delete what later receipts have replaced."""
 
+    def newest_notes(self) -> dict[str, FileNote]:
+        """By table, the newest values that were found in it, and the marker that it then had."""
+        return {}
+
+    def note_newest(self, table: str, note: FileNote) -> None:  # noqa: B027  (a lake's engine is local, and free)
+        """For `newest_notes`."""
+
     @abstractmethod
     def prepare(self, schema: str | None = None) -> None:
         """Make what the first write needs, and this schema. Call it outside any transaction."""

@@ -1,7 +1,7 @@
 """The state of a SQL warehouse: receipts in one table, and a publish made of statements.
 
 Writing only ever appends, so that models that publish at once cannot conflict. A document is cut into chunks that fit
-the narrowest text type in use, and the highest revision is the current one.
+the narrowest text type in use. Its first chunk is written last, and the highest revision that has one is current.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from strata_adapters.state.seals import resealed
 from strata_adapters.tables import DataType, Kind, Relation, TableInfo
 from strata_adapters.warehouse import Warehouse
 
-_RECEIPT, _LEDGER, _FILES = "receipt", "ledger", "files"
+_RECEIPT, _LEDGER, _FILES, _NEWEST = "receipt", "ledger", "files", "newest"
 _CHUNK = 60_000
 _COLUMNS = {
     "subject": Kind.STRING,
@@ -65,7 +65,7 @@ class SqlState(State):
                 self._warehouse.create_schemas()
                 self._prepared = {None, self._warehouse.schema}
             if schema and schema not in self._prepared:
-                self._warehouse.execute(f"CREATE SCHEMA IF NOT EXISTS {self._dialect.quote(schema)}")
+                self._warehouse.create_schema(schema)
                 self._prepared.add(schema)
             if not self._exists:
                 types = {name: self._dialect.type_sql(DataType(kind)) for name, kind in _COLUMNS.items()}
@@ -83,10 +83,7 @@ class SqlState(State):
         return formats.read(self._read(_LEDGER, subject).get(subject), partial(formats.decode_ledger, version), subject)
 
     def write(self, model: Relation, receipt: Receipt, ledger: Ledger | None = None) -> None:
-        sections = {_RECEIPT: formats.encode_receipt(receipt)}
-        if ledger is not None:
-            sections[_LEDGER] = formats.encode_ledger(ledger, receipt.version)
-        self._append(subject_of(model), sections)
+        self._write_last(model, receipt, self._write_ahead(model, receipt, ledger))
 
     def publish(self, publication: Publication) -> Receipt:
         """Where rows and receipt cannot be one commit, an intent comes first, and one left open leads to a rebuild."""
@@ -98,6 +95,7 @@ class SqlState(State):
         needs_intent = not warehouse.transactional_ddl and not needs_transaction
         if needs_intent:
             self.write(rows.target, _intent(publication.before, receipt))
+        begun = self._write_ahead(rows.target, receipt, publication.ledger)
         with warehouse.transaction() if needs_transaction else nullcontext():
             if where is None:
                 receipt = replace(receipt, identity=warehouse.replace_table(rows))
@@ -107,7 +105,7 @@ class SqlState(State):
                 write = partial(warehouse.replace_rows, rows, where)
                 receipt = replace(receipt, seal=resealed(warehouse, rows.target, receipt.seal, where, write))
             receipt = self._with_marker(rows.target, receipt) if needs_intent else receipt
-            self.write(rows.target, receipt, publication.ledger)
+            self._write_last(rows.target, receipt, begun)
         if needs_transaction and (marked := self._with_marker(rows.target, receipt)).marker:
             self.write(rows.target, receipt := marked)
         tables.drop_outdated(receipt.state_tables)
@@ -117,17 +115,25 @@ class SqlState(State):
         return formats.read(self._read(_FILES, source).get(source), formats.decode_file_notes, source) or {}
 
     def write_file_notes(self, source: str, notes: Mapping[str, FileNote]) -> None:
-        self._append(source, {_FILES: formats.encode_file_notes(notes)})
+        self._append(source, _FILES, formats.encode_file_notes(notes))
+
+    def newest_notes(self) -> dict[str, FileNote]:
+        found = (formats.read(text, formats.decode_file_notes, at) for at, text in self._read(_NEWEST).items())
+        return {table: note for notes in found for table, note in (notes or {}).items()}
+
+    def note_newest(self, table: str, note: FileNote) -> None:
+        self.prepare()
+        self._append(f"newest:{table}", _NEWEST, formats.encode_file_notes({table: note}))
 
     def prune(self) -> None:
         if self._superseded:
-            subject, section, revision = (self._names[name] for name in ("subject", "section", "revision"))
+            subject, section, revision, chunk, _ = self._names.values()
             own = self._dialect.quote(self._relation.name)
             self._warehouse.delete_rows(
                 self._relation,
                 f"EXISTS (SELECT 1 FROM {self._table} AS later"
                 f" WHERE later.{subject} = {own}.{subject} AND later.{section} = {own}.{section}"
-                f" AND later.{revision} > {own}.{revision})",
+                f" AND later.{revision} > {own}.{revision} AND later.{chunk} = 0)",
             )
             self._superseded = False
 
@@ -136,33 +142,61 @@ class SqlState(State):
         table = self._warehouse.tables([model]).get(model)
         return replace(receipt, marker=table.marker if table else None)
 
-    def _append(self, subject: str, sections: Mapping[str, Document]) -> None:
+    def _write_ahead(self, model: Relation, receipt: Receipt, ledger: Ledger | None) -> list[str]:
+        """Start a new revision with as much of the ledger as must come first. Returns the rows that are left."""
+        subject = self._next_revision(subject_of(model))
+        return self._ahead(subject, _LEDGER, formats.encode_ledger(ledger, receipt.version)) if ledger else []
+
+    def _write_last(self, model: Relation, receipt: Receipt, left: list[str]) -> None:
+        self._insert([*self._rows(subject_of(model), _RECEIPT, formats.encode_receipt(receipt)), *left])
+
+    def _append(self, subject: str, section: str, document: Document) -> None:
+        self._insert(self._ahead(self._next_revision(subject), section, document))
+
+    def _next_revision(self, subject: str) -> str:
         self._superseded |= subject in self.revisions
         self.revisions[subject] = self.revisions.get(subject, 0) + 1
-        literal = self._dialect.literal
-        rows = []
-        for section, document in sections.items():
-            body = formats.written(document)
-            prefix = f"{literal(subject)}, {literal(section)}, {self.revisions[subject]}"
-            rows += [
-                f"({prefix}, {number}, {literal(body[start : start + _CHUNK])})"
-                for number, start in enumerate(range(0, len(body), _CHUNK))
-            ]
+        return subject
+
+    def _ahead(self, subject: str, section: str, document: Document) -> list[str]:
+        """Half a statement is left for what goes with the document."""
+        first, *rest = self._rows(subject, section, document)
+        most = max(self._warehouse.longest_statement // 2 // max(map(len, [first, *rest])), 1)
+        while len(rest) >= most:
+            self._insert(rest[:most])
+            rest = rest[most:]
+        return [first, *rest]
+
+    def _rows(self, subject: str, section: str, document: Document) -> list[str]:
+        literal, body = self._dialect.literal, formats.written(document)
+        prefix = f"{literal(subject)}, {literal(section)}, {self.revisions[subject]}"
+        return [
+            f"({prefix}, {number}, {literal(body[start : start + _CHUNK])})"
+            for number, start in enumerate(range(0, len(body), _CHUNK))
+        ]
+
+    def _insert(self, rows: list[str]) -> None:
         names = ", ".join(self._names.values())
         self._warehouse.execute(f"INSERT INTO {self._table} ({names}) VALUES {', '.join(rows)}")
 
     def _read(self, section: str, subject: str | None = None) -> dict[str, str]:
         if not self._exists:
             return {}
-        where = f"{self._names['section']} = {self._dialect.literal(section)}"
-        if subject is not None:
-            where += f" AND {self._names['subject']} = {self._dialect.literal(subject)}"
+        names, literal = self._names, self._dialect.literal
+        wanted = f"{names['section']} = {literal(section)}"
+        where = wanted if subject is None else f"{wanted} AND {names['subject']} = {literal(subject)}"
+        if (section, subject) == (_RECEIPT, None):
+            # Second chunks show the revisions of writes that were cut off, which must not be used again.
+            where += f" OR {names['chunk']} = 1"
+        listed = f"{names['subject']}, {names['revision']}, {names['chunk']}"
+        select = f"SELECT {listed}, CASE WHEN {wanted} THEN {names['body']} END AS part FROM {self._table}"
         chunks: dict[tuple[str, int], dict[int, str]] = defaultdict(dict)
-        select = f"SELECT {', '.join(self._names.values())} FROM {self._table} WHERE {where}"
-        for name, _, revision, number, body in self._warehouse.execute(select):
-            chunks[name, int(revision)][int(number)] = body
+        for name, revision, number, body in self._warehouse.execute(f"{select} WHERE {where}"):
             self.revisions[name] = max(self.revisions.get(name, 0), int(revision))
-        return {name: "".join(parts[at] for at in sorted(parts)) for (name, _), parts in sorted(chunks.items())}
+            if body is not None:
+                chunks[name, int(revision)][int(number)] = body
+        whole = ((name, parts) for (name, _), parts in sorted(chunks.items()) if 0 in parts)
+        return {name: "".join(parts[at] for at in sorted(parts)) for name, parts in whole}
 
 
 def _intent(before: Receipt | None, after: Receipt) -> Receipt:

@@ -12,6 +12,8 @@ from typing import Self
 from strata_adapters.keys import as_expression
 from strata_adapters.warehouse.abilities import (
     ArrowBatches,
+    Billing,
+    ChangeFeeds,
     DbtProfiles,
     Embedded,
     FileLists,
@@ -22,9 +24,9 @@ from strata_adapters.warehouse.abilities import (
     RowStorage,
 )
 from strata_adapters.warehouse.defaults import Reading, Writing
-from strata_adapters.warehouse.values import About, Blocks, Loan, Origin, Row, Settings, Staged, TableFiles
+from strata_adapters.warehouse.values import About, Blocks, Feed, Loan, Origin, Row, Settings, Staged, TableFiles
 
-__all__ = ["About", "Blocks", "Loan", "Origin", "Row", "Settings", "Staged", "TableFiles", "Warehouse"]
+__all__ = ["About", "Blocks", "Feed", "Loan", "Origin", "Row", "Settings", "Staged", "TableFiles", "Warehouse"]
 
 
 class Warehouse(
@@ -32,6 +34,8 @@ class Warehouse(
     Writing,
     FileSources,
     FileLists,
+    ChangeFeeds,
+    Billing,
     Embedded,
     PrivateCopies,
     RowStorage,

@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 
 from strata_adapters.errors import ProjectError
 from strata_adapters.files import FileReader, LocalRows
-from strata_adapters.tables import Column, Relation
+from strata_adapters.tables import Column, Relation, TableInfo
 from strata_adapters.warehouse.required import Required
-from strata_adapters.warehouse.values import About, Blocks, Settings, TableFiles
+from strata_adapters.warehouse.values import About, Blocks, Feed, Settings, TableFiles
 
 _ROWS_PER_INSERT = 500
 
@@ -47,6 +47,28 @@ class FileLists(Required):
 
     def table_files(self, relation: Relation) -> TableFiles | None:
         """The table's files, if its metadata lists them. Its changes are then found by reading only new ones."""
+        return None
+
+
+class ChangeFeeds(Required):
+    """Records the changes of a table whose owner has asked for that, and can read the table as it was."""
+
+    def feed(self, relation: Relation, table: TableInfo) -> Feed | None:
+        """Of a table that has a marker, at a position no older than that. May raise WarehouseError if there is none."""
+        return None
+
+    def how_to_feed(self, relation: Relation) -> str | None:
+        """The statement with which the table's owner switches its feed on. Strata only ever shows it."""
+        return None
+
+
+class Billing(Required):
+    """Charges for the bytes that a query reads."""
+
+    bills_for_bytes: bool = False
+
+    def bytes_read(self, select: str) -> int | None:
+        """What the query would read, if the warehouse tells that without running it."""
         return None
 
 

@@ -128,11 +128,24 @@ class Writing(Naming):
     transactional_dml: bool = True
     #: How many models build at once unless `--threads` says otherwise.
     default_threads: int = 4
+    #: Whether staged rows wait in Strata's own schema, out of reach of what is granted on the models' schema.
+    #: Set it only if `replace_table` copies them.
+    stages_apart: bool = False
+    #: The most characters in one statement, or in one transaction that is sent as a script.
+    longest_statement: int = 1 << 40
 
     def create_schemas(self) -> None:
         """Make the schemas of models and of receipts, where they are missing."""
         for schema in self.own_schemas():
+            self.create_schema(schema)
+
+    def create_schema(self, schema: str) -> None:
+        if not self.has_schema(schema):
             self.execute(f"CREATE SCHEMA IF NOT EXISTS {self.dialect.quote(schema)}")
+
+    def has_schema(self, schema: str) -> bool:
+        """Override it where even IF NOT EXISTS needs the right to create schemas, which is often withheld."""
+        return False
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -148,9 +161,10 @@ class Writing(Naming):
 
     @contextmanager
     def staging(self, target: Relation) -> Iterator[Relation]:
-        """A name for a staging table beside the target. With transactional DDL, all that is done inside is atomic."""
+        """A name for a staging table. With transactional DDL, all that is done inside is atomic."""
         # The same name each time, so that what a killed run left behind is cleared by the next.
         stage = Relation(self.dialect.fold(f"strata_stage_{digest(target.name)}"), target.schema, target.catalog)
+        stage = self.state_relation(f"stage_{digest(target.parts)}") if self.stages_apart else stage
         if self.transactional_ddl:
             with self.transaction():
                 yield stage

@@ -104,6 +104,25 @@ class Blocks(ABC):
         """A query of the `listed` columns and `strata_block`, over the blocks that the table `among` lists once."""
 
 
+class Feed(ABC):
+    """The warehouse's own record of a table's changes, up to one `position` in the table's history."""
+
+    position: str
+    #: Changes when the table is replaced, or when DDL may have changed values without a record of it.
+    origin: str
+
+    @abstractmethod
+    def pinned(self) -> str:
+        """What follows FROM to read the table as it was at `position`."""
+
+    @abstractmethod
+    def changes(self, since: str, listed: str) -> str:
+        """A query of the rows that came and went after an earlier position of the same `origin`.
+
+        It has the `listed` columns and `strata_weight`, which is 1 or -1. An update is one row of each.
+        """
+
+
 class TableFiles(ABC):
     """One version of a table that is kept as a list of files."""
 

@@ -26,6 +26,9 @@ class BigQueryProfile(Profile):
     ddl_commits = True
     setup = ("CREATE MACRO farm_hash(text) AS CAST('0x' || substring(md5(text), 1, 15) AS BIGINT)",)
 
+    # https://docs.cloud.google.com/bigquery/quotas
+    longest_statement = 1_024_000
+
     def __init__(self) -> None:
         self._layouts: dict[tuple[str, str], list[str]] = {}
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
 
 from sqlglot import exp
 
+from strata_adapters import WarehouseError
 from strata_adapters.tables import Column, Kind, find_column
 from strata_conformance.profile import Profile, RuleBroken
 
@@ -25,6 +27,15 @@ class DatabricksProfile(Profile):
         "CREATE MACRO bround(x) AS round_even(x, 0)",
     )
 
+    not_run: ClassVar[Mapping[str, str]] = {
+        "schemas": r"SHOW SCHEMAS$",
+        "policies": r"DESCRIBE TABLE EXTENDED ",
+        "tags": r"SELECT tag_name FROM \S+\.information_schema\.",
+    }
+
+    def __init__(self) -> None:
+        self._clustered: set[str] = set()
+
     def check_layout(self, create: exp.Create, columns: Sequence[Column]) -> None:
         properties = create.args["properties"].expressions if create.args.get("properties") else []
         partitioned = [
@@ -42,6 +53,11 @@ class DatabricksProfile(Profile):
         for column in _named(clustered, columns):
             if column.type.kind in _UNCLUSTERED_KINDS or columns.index(column) >= _COLUMNS_WITH_STATISTICS:
                 raise RuleBroken(f"{column.name} has no statistics to cluster by")
+        # https://github.com/delta-io/delta/pull/2448
+        if partitioned and create.args.get("replace") and create.this.sql() in self._clustered:
+            raise WarehouseError("[DELTA_CLUSTERING_REPLACE_TABLE_WITH_PARTITIONED_TABLE] Replacing is not allowed.")
+        if clustered:
+            self._clustered.add(create.this.sql())
         mapped = any(each.name == "delta.columnMapping.mode" for each in properties)
         if not mapped and any(_NEED_COLUMN_MAPPING & set(column.name) for column in columns):
             raise RuleBroken("such a column name needs column mapping")

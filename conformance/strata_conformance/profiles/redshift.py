@@ -15,10 +15,15 @@ _MOST_SORT_KEYS = 400
 
 class RedshiftProfile(Profile):
     # sqlglot writes STRTOL as FROM_BASE.
-    setup = ("CREATE MACRO from_base(digits, base) AS CAST('0x' || digits AS BIGINT)",)
+    setup = (
+        "CREATE MACRO from_base(digits, base) AS CAST('0x' || digits AS BIGINT)",
+        "CREATE VIEW svv_user_info AS SELECT current_user AS user_name, TRUE AS superuser, '' AS syslog_access",
+        "CREATE TABLE svv_user_grants (user_name TEXT, role_name TEXT)",
+    )
     not_run: ClassVar[Mapping[str, str]] = {
         "views of a table": r"SELECT [^;]* FROM pg_depend|SELECT .*\nFROM pg_depend",
-        "grants on a table": r"SELECT .* FROM svv_relation_privileges",
+        "grants and policies": r"SELECT .* FROM svv_(relation_privileges|rls_relation|attached_masking|column_priv)",
+        "schemas": r"SELECT 1 FROM pg_namespace",
     }
 
     def check_layout(self, create: exp.Create, columns: Sequence[Column]) -> None:

@@ -21,6 +21,9 @@ class SnowflakeProfile(Profile):
         "CREATE MACRO snowflake_hash(v) AS CAST('0x' || substring(md5(CAST(to_json(v) AS TEXT)), 1, 15) AS BIGINT)",
     )
 
+    def __init__(self) -> None:
+        self._columns: dict[str, Sequence[Column]] = {}
+
     def check_layout(self, create: exp.Create, columns: Sequence[Column]) -> None:
         """https://docs.snowflake.com/en/sql-reference/sql/create-table
 
@@ -31,9 +34,19 @@ class SnowflakeProfile(Profile):
             raise RuleBroken("Snowflake's tables take no PARTITION BY")
         if properties.find(exp.CopyGrantsProperty) and not create.args.get("replace"):
             raise RuleBroken("COPY GRANTS needs OR REPLACE")
-        by_name = {column.name: column for column in columns}
         clustering = properties.find(exp.Cluster, exp.ClusterProperty)
-        for key in clustering.expressions if clustering else ():
+        # https://github.com/dbt-labs/dbt-core/issues/634
+        if clustering and create.expression and not isinstance(create.this, exp.Schema):
+            raise RuleBroken("CLUSTER BY beside a query needs a list of columns")
+        # https://docs.snowflake.com/user-guide/data-cdp-storage-costs
+        if "STAGE_" in create.this.name.upper() and not properties.find(exp.TransientProperty):
+            raise RuleBroken("a staging table that is not transient is billed for eight days after it is dropped")
+        self._columns[create.this.sql()] = columns
+        self._check_clustering(clustering.expressions if clustering else (), columns)
+
+    def _check_clustering(self, keys: Sequence[exp.Expr], columns: Sequence[Column]) -> None:
+        by_name = {column.name: column for column in columns}
+        for key in keys:
             if key.find(exp.AggFunc, exp.Window, exp.Query, exp.CurrentDate, exp.CurrentTimestamp, exp.Rand):
                 raise RuleBroken(f"the clustering key {key.sql()} does not depend on one row alone")
             for read in key.find_all(exp.Column):
@@ -47,6 +60,9 @@ class SnowflakeProfile(Profile):
     def rewrite(self, statement: exp.Expr) -> list[exp.Expr]:
         if isinstance(statement, exp.Put | exp.Copy):
             return [_loading(statement)]
+        if isinstance(statement, exp.Alter) and (clustering := statement.find(exp.Cluster, exp.ClusterProperty)):
+            self._check_clustering(clustering.expressions, self._columns[statement.this.sql()])
+            return []
         statement = statement.copy()
         for node in reversed(list(statement.dfs())):
             if (local := _local(node)) is not node:
@@ -62,6 +78,8 @@ def _local(node: exp.Expr) -> exp.Expr:
         return node if node.quoted else exp.to_identifier(node.name.upper())
     if isinstance(node, exp.Anonymous) and node.name.upper() == "HASH":
         return exp.func("snowflake_hash", exp.Anonymous(this="row", expressions=node.expressions))
+    if isinstance(node, exp.Anonymous) and node.name.upper() == "GET_DDL":
+        return exp.Literal.string("")
     if isinstance(node, exp.ToChar) and node.text("format").endswith("EE"):
         return exp.cast(node.this, "text")
     if isinstance(node, exp.Collate) and node.text("expression") == "utf8":

@@ -19,6 +19,8 @@ class BigQueryTable(TableInfo):
     """`spec` is None for all but ordinary tables."""
 
     spec: Spec | None = None
+    #: For how many milliseconds its partitions are kept, if not for good.
+    expiry: str | None = None
 
 
 def columns_of(fields: Sequence[Resource]) -> tuple[Column, ...]:
@@ -34,6 +36,18 @@ def table_of(resource: Resource, trust_metadata: bool) -> BigQueryTable:
         identity=resource.get("creationTime"),
         marker=_marker(resource) if is_ordinary and trust_metadata else None,
         spec=_spec(resource, columns) if is_ordinary else None,
+        expiry=resource.get("timePartitioning", {}).get("expirationMs"),
+    )
+
+
+def guards_columns(fields: Sequence[Resource]) -> bool:
+    """Whether a policy tag or a data policy masks or withholds one of them."""
+    return any(
+        field.get("policyTags", {}).get("names")
+        or field.get("dataPolicies")
+        or field.get("dataPolicyList")
+        or guards_columns(field.get("fields", ()))
+        for field in fields
     )
 
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import IO, TYPE_CHECKING, Any
 
 from strata_adapters.drivers import is_read, needs_driver
-from strata_adapters.errors import ConnectionFailed, StrataError, WarehouseError
+from strata_adapters.errors import ConnectionFailed, ScanRefused, StrataError, WarehouseError
 from strata_adapters.tables import Relation
 from strata_adapters.warehouse import Loan
 from strata_bigquery.address import Address
@@ -65,6 +65,12 @@ class Service:
         with self._calling() as client:
             return [field.to_api_repr() for field in self._start(client, select, dry_run=True).schema or ()]
 
+    def statistics(self, select: str) -> Resource:
+        """What a dry run says of a query."""
+        with self._calling() as client:
+            # The client has no property for what it says of policies.
+            return dict(self._start(client, select, dry_run=True)._properties.get("statistics", {}))
+
     def table(self, relation: Relation) -> Resource | None:
         with self._calling() as client:
             from google.api_core.exceptions import NotFound
@@ -77,6 +83,14 @@ class Service:
     def has_dataset(self, name: str) -> bool:
         with self._calling() as client:
             return self._dataset_location(client, name) is not None
+
+    def default_partition_expiry(self, relation: Relation) -> int | None:
+        """In milliseconds, for new tables beside this one."""
+        with self._calling() as client:
+            dataset = client.get_dataset(
+                f"{relation.catalog or self._address.project}.{relation.schema}", **self._patience()
+            )
+            return int(found) if (found := dataset.default_partition_expiration_ms) else None
 
     def grants(self, relation: Relation) -> list[Resource]:
         """The bindings of the table's own IAM policy."""
@@ -177,10 +191,19 @@ class Service:
         except (GoogleAuthError, exceptions.Unauthorized) as error:
             raise ConnectionFailed(f"cannot sign in to BigQuery: {_said(error)}", hint=_SIGN_IN) from None
         except exceptions.GoogleAPICallError as error:
-            raise WarehouseError(_said(error)) from None
+            raise _refusal(_said(error)) from None
         except (exceptions.RetryError, OSError) as error:
             cause = _said(getattr(error, "cause", None) or error)
             raise ConnectionFailed(f"the connection to BigQuery failed: {cause}", hint="Run again.") from None
+
+
+def _refusal(words: str) -> StrataError:
+    if "Billing has not been enabled" in words:
+        hint = (
+            "Strata needs INSERT and DELETE, which the BigQuery sandbox refuses. Link a billing account to the project."
+        )
+        return ConnectionFailed(words, hint=hint)
+    return ScanRefused(words) if "without a filter over column" in words else WarehouseError(words)
 
 
 def _may_repeat(sql: str, failure: Resource | None) -> bool:

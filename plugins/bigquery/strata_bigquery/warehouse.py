@@ -11,14 +11,15 @@ from dataclasses import replace
 from tempfile import TemporaryFile
 
 from strata_adapters.drivers import is_read
-from strata_adapters.errors import StrataError, WarehouseError
+from strata_adapters.errors import Refusal, StrataError, WarehouseError, would_lose
 from strata_adapters.files import LocalRows
 from strata_adapters.partitioning import PartitionKey
-from strata_adapters.tables import Column, Relation, TableInfo
-from strata_adapters.warehouse import Row, Settings, Staged, Warehouse
+from strata_adapters.tables import TEMPORAL, Column, Relation, TableInfo
+from strata_adapters.warehouse import Feed, Row, Settings, Staged, Warehouse
 from strata_bigquery.address import Address
-from strata_bigquery.catalog import BigQueryTable, columns_of, table_of
+from strata_bigquery.catalog import BigQueryTable, columns_of, guards_columns, table_of
 from strata_bigquery.dialect import BigQueryDialect
+from strata_bigquery.feed import BigQueryFeed
 from strata_bigquery.layout import PARTITIONS_PER_JOB, Spec, choose_layout
 from strata_bigquery.service import Resource, Service
 
@@ -39,6 +40,10 @@ class BigQueryWarehouse(Warehouse):
     # A transaction takes no DDL: https://docs.cloud.google.com/bigquery/docs/transactions
     transactional_ddl = False
     borrows_connections = True
+    stages_apart = True
+    bills_for_bytes = True
+    # https://docs.cloud.google.com/bigquery/quotas
+    longest_statement = 1_000_000
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -80,7 +85,27 @@ class BigQueryWarehouse(Warehouse):
 
     def tables(self, relations: Collection[Relation]) -> dict[Relation, TableInfo]:
         """No statement at all: the API is free and, unlike INFORMATION_SCHEMA, shows streaming and hidden datasets."""
-        return {at: table_of(each, self._address.trust_metadata) for at, each in self._resources(relations).items()}
+        resources = self._resources(relations)
+        found = {at: table_of(each, self._address.trust_metadata) for at, each in resources.items()}
+        marked = [at for at, table in found.items() if table.marker and at.schema != self.state_schema]
+        with ThreadPoolExecutor(_LOOKUPS_AT_ONCE) as pool:
+            policies = pool.map(lambda at: self._policies(at, resources[at]), marked)
+            # What a table under a policy shows can change while the table does not.
+            guarded = {at for at, kinds in zip(marked, policies, strict=True) if kinds}
+        return {at: replace(table, marker=None) if at in guarded else table for at, table in found.items()}
+
+    def is_under_policy(self, relations: Collection[Relation]) -> bool:
+        return any(self._policies(at, each) for at, each in self._resources(relations).items())
+
+    def feed(self, relation: Relation, table: TableInfo) -> Feed:
+        return BigQueryFeed(self.execute, self.dialect.relation(relation), str(table.identity))
+
+    def how_to_feed(self, relation: Relation) -> str:
+        return f"ALTER TABLE {self.dialect.relation(relation)} SET OPTIONS (enable_change_history = TRUE)"
+
+    def bytes_read(self, select: str) -> int | None:
+        found = self.service.statistics(select).get("query", {}).get("totalBytesProcessed")
+        return None if found is None else int(found)
 
     def database(self) -> str:
         return self._address.project
@@ -95,6 +120,24 @@ class BigQueryWarehouse(Warehouse):
         with ThreadPoolExecutor(_LOOKUPS_AT_ONCE) as pool:
             found = zip(relations, pool.map(self.service.table, relations), strict=True)
             return {relation: each for relation, each in found if each}
+
+    def _policies(self, relation: Relation, resource: Resource) -> list[str]:
+        """Listing row policies takes an owner's rights, but a dry run tells any reader, or hides its byte count.
+
+        https://docs.cloud.google.com/bigquery/docs/best-practices-row-level-security
+        """
+        if guards_columns(resource.get("schema", {}).get("fields", ())):
+            return ["column policies"]
+        select = f"SELECT * FROM {self.dialect.relation(relation)}"
+        if resource.get("requirePartitionFilter"):
+            layout = resource.get("rangePartitioning") or resource["timePartitioning"]
+            select += f" WHERE {self.dialect.quote(layout.get('field', '_PARTITIONTIME'))} IS NULL"
+        try:
+            found = self.service.statistics(select)
+        except WarehouseError:
+            return ["policies, which this account may not see"]
+        applied = found.get("rowLevelSecurityStatistics", {}).get("rowLevelSecurityApplied")
+        return ["row access policies"] if applied or "totalBytesProcessed" not in found.get("query", {}) else []
 
     def close(self) -> None:
         self.service.close()
@@ -116,11 +159,8 @@ class BigQueryWarehouse(Warehouse):
         )
         self.execute(f"CREATE OR REPLACE TABLE {table} AS SELECT {', '.join(typed)} FROM {table}")
 
-    def create_schemas(self) -> None:
-        # Someone who may not make datasets can still use those they were given.
-        for dataset in self.own_schemas():
-            if not self.service.has_dataset(dataset):
-                self.execute(f"CREATE SCHEMA IF NOT EXISTS {self.dialect.quote(dataset)}")
+    def has_schema(self, schema: str) -> bool:
+        return self.service.has_dataset(schema)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -143,20 +183,21 @@ class BigQueryWarehouse(Warehouse):
 
     def replace_table(self, staged: Staged) -> str | None:
         existing, spec = staged.existing, self._fitting_spec(staged)
+        inherits_expiry = self._keep_partitions(staged, spec)
         if isinstance(existing, BigQueryTable) and (existing.spec, existing.columns) == (spec, staged.columns):
             # The table itself stays, with its policies and descriptions, and DML is exempt from the daily limits.
             with self.transaction():
                 self.replace_rows(staged, "TRUE")
             return existing.identity
+        if existing and (resource := self.service.table(staged.target)):
+            tags = ["tags"] if resource.get("resourceTags") else []
+            if lost := [*self._policies(staged.target, resource), *tags]:
+                raise would_lose(staged.target, lost)
         with self._keeping_grants(staged.target) if existing else nullcontext():
             if existing and existing.is_view:
                 self.execute(f"DROP VIEW {self.dialect.relation(staged.target)}")
-            try:
-                self._create(staged.target, spec, staged)
-            except WarehouseError as error:
-                if _OTHER_LAYOUT not in error.message:
-                    raise
-                self._swap(staged, spec)
+            if inherits_expiry or not self._replace_at_once(staged, spec):
+                self._swap(staged, spec, inherits_expiry=inherits_expiry)
         return self.tables([staged.target])[staged.target].identity
 
     @property
@@ -176,18 +217,51 @@ class BigQueryWarehouse(Warehouse):
             spec = coarser
         return spec
 
-    def _create(self, relation: Relation, spec: Spec, staged: Staged) -> None:
-        head = f"CREATE OR REPLACE TABLE {self.dialect.relation(relation)} {spec.clause(self.dialect)}".rstrip()
-        self.execute(f"{head} AS SELECT * FROM {self.dialect.relation(staged.relation)}")
+    def _keep_partitions(self, staged: Staged, spec: Spec) -> bool:
+        """Old days would vanish from a model whose partitions expire. Returns whether those of a new table would."""
+        existing, is_by_time = staged.existing, spec.kind in TEMPORAL
+        expiry = existing.expiry if isinstance(existing, BigQueryTable) else None
+        default = self.service.default_partition_expiry(staged.target) if expiry or is_by_time else None
+        if expiry and int(expiry) != default:
+            raise Refusal(
+                f"the partitions of {staged.target} expire, so the table cannot hold what its SQL gives",
+                hint=f"Filter old rows out in the model, and run: {self._lifting_expiry(staged.target)}",
+            )
+        if expiry:
+            self.execute(self._lifting_expiry(staged.target))
+        return is_by_time and default is not None
 
-    def _swap(self, staged: Staged, spec: Spec) -> None:
+    def _lifting_expiry(self, relation: Relation) -> str:
+        return f"ALTER TABLE {self.dialect.relation(relation)} SET OPTIONS (partition_expiration_days = NULL)"
+
+    def _replace_at_once(self, staged: Staged, spec: Spec) -> bool:
+        try:
+            self.execute(self._creation(staged.target, spec, staged))
+        except WarehouseError as error:
+            if _OTHER_LAYOUT not in error.message:
+                raise
+            return False
+        return True
+
+    def _creation(self, relation: Relation, spec: Spec, staged: Staged) -> str:
+        head = f"CREATE OR REPLACE TABLE {self.dialect.relation(relation)} {spec.clause(self.dialect)}".rstrip()
+        return f"{head} AS SELECT * FROM {self.dialect.relation(staged.relation)}"
+
+    def _swap(self, staged: Staged, spec: Spec, *, inherits_expiry: bool) -> None:
         """Build aside and rename. The old rows, which may be history, are dropped only once the new are in place."""
-        new, old = (replace(staged.relation, name=f"{staged.relation.name}_{age}") for age in ("new", "old"))
+        new, old = (replace(staged.target, name=f"strata_{staged.relation.name}_{age}") for age in ("new", "old"))
+        is_there = staged.existing is not None and not staged.existing.is_view
         self.drop_table(new)
         self.drop_table(old)
         try:
-            self._create(new, spec, staged)
-            self._rename(staged.target, old)
+            if inherits_expiry:  # rows that are too old would be gone as soon as they were written
+                self.execute(f"{self._creation(new, spec, staged)} WHERE FALSE")
+                self.execute(self._lifting_expiry(new))
+                self.add_rows(new, f"SELECT * FROM {self.dialect.relation(staged.relation)}")
+            else:
+                self.execute(self._creation(new, spec, staged))
+            if is_there:
+                self._rename(staged.target, old)
             self._rename(new, staged.target)
         except BaseException:
             with suppress(StrataError):

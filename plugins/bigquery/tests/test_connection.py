@@ -9,8 +9,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from strata_adapters import ProjectError, WarehouseError, connect
-from strata_adapters.errors import ConnectionFailed
-from strata_adapters.tables import Relation
+from strata_adapters.errors import ConnectionFailed, Refusal
+from strata_adapters.tables import Column, DataType, Kind, Relation
+from strata_adapters.warehouse import Staged
 
 TABLE = Relation("t", "models")
 
@@ -20,11 +21,14 @@ class Handler(BaseHTTPRequestHandler):
         job = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.jobs.append(job | {"authorization": self.headers.get("Authorization")})
         failure = self.server.failures.pop(0) if self.server.failures else None
+        job["statistics"] = self.server.statistics
         self.answer(job | {"status": {"state": "DONE"} | ({"errorResult": failure} if failure else {})})
 
     def do_GET(self):
         if "/tables/" in self.path:
             self.answer(self.server.table)
+        elif "/datasets/" in self.path:
+            self.answer({"datasetReference": {"projectId": "p", "datasetId": "models"}} | self.server.dataset)
         else:
             self.answer({"jobComplete": True, "jobReference": self.server.jobs[-1]["jobReference"], "totalRows": "0"})
 
@@ -45,6 +49,7 @@ def mock(monkeypatch):
     monkeypatch.setattr("strata_bigquery.service._PAUSES", (0, 0))
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.jobs, server.failures, server.status = [], [], 200
+        server.statistics, server.dataset = {"query": {"totalBytesProcessed": "4"}}, {}
         server.table = {"tableReference": {"projectId": "p", "datasetId": "models", "tableId": "t"}, "type": "TABLE"}
         server.table |= {"creationTime": "1", "lastModifiedTime": "2", "numRows": "3", "numBytes": "4"}
         server.url = f"bigquery://p/models?location=EU&timeout=1&endpoint=http://127.0.0.1:{server.server_port}"
@@ -139,12 +144,12 @@ def test_a_read_only_connection_sends_no_write(mock):
 
 
 @pytest.mark.parametrize("name", ["creationTime", "lastModifiedTime", "numRows", "numBytes"])
-def test_the_marker_follows_the_table_and_takes_no_job(mock, name):
+def test_the_marker_follows_the_table_and_bills_nothing(mock, name):
     before = marker(mock)
     mock.table[name] = "9"
     assert marker(mock) not in (None, before)
     assert marker(mock, "&trust_metadata=false") is None
-    assert not mock.jobs
+    assert all(job["configuration"]["dryRun"] for job in mock.jobs)
 
 
 @pytest.mark.parametrize(
@@ -161,6 +166,63 @@ def test_the_marker_follows_the_table_and_takes_no_job(mock, name):
 def test_there_is_no_marker_where_it_could_mislead(mock, facts):
     mock.table |= facts
     assert marker(mock) is None
+
+
+MASKED = {"name": "a", "type": "STRING", "policyTags": {"names": ["projects/p/taxonomies/1/policyTags/2"]}}
+FILTERED = {"query": {"totalBytesProcessed": "4"}, "rowLevelSecurityStatistics": {"rowLevelSecurityApplied": True}}
+
+
+def replace_with_other_columns(mock):
+    with connect(mock.url) as warehouse:
+        columns = (Column("other", DataType(Kind.DATE)),)
+        warehouse.replace_table(Staged(Relation("stage", "s"), TABLE, columns, (), warehouse.tables([TABLE])[TABLE]))
+
+
+@pytest.mark.parametrize(
+    ("fields", "statistics", "lost"),
+    [
+        ([MASKED], None, "column policies"),
+        ([{"name": "s", "type": "RECORD", "fields": [MASKED]}], None, "column policies"),
+        ([], FILTERED, "row access policies"),
+        ([], {"query": {}}, "row access policies"),
+    ],
+)
+def test_a_table_under_a_policy_has_no_marker_and_is_neither_copied_nor_replaced(mock, fields, statistics, lost):
+    mock.table["schema"], mock.statistics = {"fields": fields}, statistics or mock.statistics
+    assert marker(mock) is None
+    assert connect(mock.url).is_under_policy([TABLE])
+    with pytest.raises(Refusal, match=f"would lose its {lost}"):
+        replace_with_other_columns(mock)
+    assert all(job["configuration"]["dryRun"] for job in mock.jobs)
+
+
+def test_a_table_with_tags_is_not_replaced(mock):
+    mock.table["resourceTags"] = {"p/sensitive": "yes"}
+    with pytest.raises(Refusal, match="would lose its tags"):
+        replace_with_other_columns(mock)
+
+
+def test_an_expiry_that_the_owner_set_is_refused_and_an_inherited_one_is_lifted(mock):
+    mock.table["timePartitioning"] = {"type": "DAY", "expirationMs": "7"}
+    with pytest.raises(Refusal, match=r"the partitions of models\.t expire"):
+        replace_with_other_columns(mock)
+    mock.dataset["defaultPartitionExpirationMs"], mock.table["resourceTags"] = "7", {"stop": "here"}
+    with pytest.raises(Refusal, match="tags"):
+        replace_with_other_columns(mock)
+    assert mock.jobs[0]["configuration"]["query"]["query"].endswith("(partition_expiration_days = NULL)")
+
+
+def test_a_table_that_needs_a_partition_filter_keeps_its_marker(mock):
+    mock.table |= {"requirePartitionFilter": True, "timePartitioning": {"type": "DAY", "field": "ds"}}
+    assert marker(mock)
+    assert mock.jobs[0]["configuration"]["query"]["query"].endswith("WHERE `ds` IS NULL")
+
+
+def test_the_sandbox_is_named_as_the_cause(mock):
+    said = "Billing has not been enabled for this project. DML queries are not allowed in the free tier."
+    mock.failures = [{"reason": "billingNotEnabled", "message": said}]
+    with pytest.raises(ConnectionFailed, match="Link a billing account"):
+        connect(mock.url).execute("INSERT")
 
 
 def test_receipts_can_go_to_another_dataset():

@@ -87,21 +87,17 @@ class SparkSQL(Dialect):
         return sql if data_type.is_exact and data_type.kind is not Kind.DECIMAL else self.to_text(sql, data_type)
 
     def create_table(self, relation: Relation, select: str, keys: Sequence[PartitionKey] = ()) -> list[str]:
-        return [f"CREATE TABLE {self._definition(relation, select, keys, {})}"]
+        return [f"CREATE TABLE {self._definition(relation, select, self.partition_clause(keys), {})}"]
 
-    def replace_table(
-        self, relation: Relation, select: str, keys: Sequence[PartitionKey], properties: Mapping[str, str]
-    ) -> str:
+    def replace_table(self, relation: Relation, select: str, layout: str, properties: Mapping[str, str]) -> str:
         """One commit, which keeps the table's grants and history.
 
         https://docs.databricks.com/aws/en/tables/operations/drop-table
         """
-        return f"CREATE OR REPLACE TABLE {self._definition(relation, select, keys, properties)}"
+        return f"CREATE OR REPLACE TABLE {self._definition(relation, select, layout, properties)}"
 
-    def _definition(
-        self, relation: Relation, select: str, keys: Sequence[PartitionKey], properties: Mapping[str, str]
-    ) -> str:
+    def _definition(self, relation: Relation, select: str, layout: str, properties: Mapping[str, str]) -> str:
         pairs = {**self.table_properties, **properties}.items()
         listed = ", ".join(f"{self.literal(name)} = {self.literal(value)}" for name, value in pairs)
-        clauses = [f"USING {self.table_format}", self.partition_clause(keys), f"TBLPROPERTIES ({listed})"]
+        clauses = [f"USING {self.table_format}", layout, f"TBLPROPERTIES ({listed})"]
         return f"{self.relation(relation)} {' '.join(filter(None, clauses))} AS\n{select}"

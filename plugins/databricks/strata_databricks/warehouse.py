@@ -24,6 +24,7 @@ class SparkSQLWarehouse(Warehouse):
     dialect: SparkSQL
     transactional_ddl = False
     transactional_dml = False
+    stages_apart = True
 
     def __init__(self, settings: Settings, address: Address) -> None:
         super().__init__(settings)
@@ -74,11 +75,14 @@ class SparkSQLWarehouse(Warehouse):
         found: dict[Relation, str | None] = {}
         for relation in relations:
             with suppress(WarehouseError):  # `tables` says what is wrong with it
-                name = self.dialect.relation(relation)
-                details = {label: value for label, value, *_ in self.execute(f"DESCRIBE TABLE EXTENDED {name}")}
+                name, details = self.dialect.relation(relation), self._details(relation)
                 if _is_view(details):
                     found[relation] = details.get("View Text") or self.execute(f"SHOW CREATE TABLE {name}")[0][0]
         return found
+
+    def _details(self, relation: Relation) -> dict[str, str]:
+        rows = self.execute(f"DESCRIBE TABLE EXTENDED {self.dialect.relation(relation)}")
+        return {label: value for label, value, *_ in rows}
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -97,11 +101,11 @@ class SparkSQLWarehouse(Warehouse):
         listed = (f"CAST(NULL AS INT) AS {name}" if native == "void" else name for name, native in named)
         return f"SELECT {', '.join(listed)} FROM (\n{select}\n) AS q"
 
-    def _publish(self, staged: Staged, properties: Mapping[str, str]) -> None:
+    def _publish(self, staged: Staged, layout: str, properties: Mapping[str, str]) -> None:
         if staged.existing and staged.existing.is_view:
             self.execute(f"DROP VIEW {self.dialect.relation(staged.target)}")
         rows = f"SELECT * FROM {self.dialect.relation(staged.relation)}"
-        self.execute(self.dialect.replace_table(staged.target, rows, staged.keys, properties))
+        self.execute(self.dialect.replace_table(staged.target, rows, layout, properties))
 
 
 def _is_view(details: Mapping[str, str]) -> bool:

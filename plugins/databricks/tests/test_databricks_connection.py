@@ -7,6 +7,7 @@ import os
 import ssl
 import sys
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
@@ -20,9 +21,10 @@ from thrift.protocol.TBinaryProtocol import TBinaryProtocol
 from thrift.transport.TTransport import TMemoryBuffer
 
 from strata_adapters import ProjectError, WarehouseError, connect, drivers
-from strata_adapters.errors import ConnectionFailed
-from strata_adapters.tables import Kind, Relation
-from strata_adapters.warehouse import Loan, Settings
+from strata_adapters.errors import ConnectionFailed, Refusal
+from strata_adapters.tables import Column, DataType, Kind, Relation, TableInfo
+from strata_adapters.warehouse import Loan, Settings, Staged
+from strata_databricks.databricks import session
 
 TOKEN = "dapi-right-0123456789"
 OK = t.TStatus(t.TStatusCode.SUCCESS_STATUS)
@@ -34,7 +36,7 @@ class Service:
 
     def __init__(self):
         self.answers, self.statements, self.sessions, self.paths = [], [], [], []
-        self.dropping = False
+        self.dropping, self.unavailable = False, 0
 
     def OpenSession(self, request):
         self.sessions.append(request.configuration)
@@ -77,6 +79,9 @@ class Handler(BaseHTTPRequestHandler):
             self.reply(200, json.dumps({"access_token": TOKEN, "expires_in": 3600}).encode())
         elif self.headers["Authorization"] != f"Bearer {TOKEN}":
             self.reply(401, b"")
+        elif service.unavailable:
+            service.unavailable -= 1
+            self.reply(503, b"")
         else:
             out = TMemoryBuffer()
             TCLIService.Processor(service).process(TBinaryProtocol(TMemoryBuffer(body)), TBinaryProtocol(out))
@@ -154,7 +159,7 @@ def test_credentials_come_from_the_environment(service, monkeypatch, variables):
 
 
 def test_a_loan_is_used_as_it_is_and_left_open(service, warehouse):
-    """dbt-databricks is not installed. Its handle keeps the connector's connection as this one does."""
+    """The handle of dbt-databricks keeps the connector's connection as this one does."""
     handle = SimpleNamespace(_conn=warehouse._session._connections.current())
     loan = Loan(lambda: handle, lambda: None, "main", "models", SimpleNamespace(host="127.0.0.1"))
     service.answers = [[("Asia/Tokyo",)], [("ANSI_MODE", "false"), ("STATEMENT_TIMEOUT", "9")], [("me",)]]
@@ -162,7 +167,7 @@ def test_a_loan_is_used_as_it_is_and_left_open(service, warehouse):
         assert (borrower.schema, borrower.default_timezone()) == ("models", "Asia/Tokyo")
         assert borrower.session_settings() == [("ANSI_MODE", "false"), ("me",)]
         borrower.create_schemas()
-    assert service.statements[3:] == ["CREATE SCHEMA IF NOT EXISTS `_strata_models`"]
+    assert service.statements[4:] == ["CREATE SCHEMA IF NOT EXISTS `_strata_models`"]
     assert (len(service.sessions), handle._conn.open) == (1, True)
 
 
@@ -203,6 +208,46 @@ def test_a_write_whose_answer_is_lost_is_reported_and_not_repeated(service, ware
 def test_a_read_whose_answer_is_lost_is_repeated(service, warehouse):
     service.answers = [DROP, [("1",)]]
     assert warehouse.execute("SELECT 1") == [("1",)]
+
+
+def test_compute_that_is_starting_is_waited_for(service, monkeypatch):
+    monkeypatch.setattr(session, "_START_PAUSE", 0)
+    half_up = "requirement failed: Session handle: SessionHandle [1] has not been initialized or had already closed."
+    service.unavailable, service.answers = 8, [*[half_up] * 6, [("1",)], half_up]
+    with connect(f"databricks://token:{TOKEN}@{service.place}&attempts=1") as warehouse:
+        assert warehouse.execute("SELECT 1") == [("1",)]
+        with pytest.raises(ConnectionFailed):
+            warehouse.execute("INSERT INTO t VALUES (1)")
+    assert service.statements.count("INSERT INTO t VALUES (1)") == 1
+
+
+def test_the_wait_for_compute_has_an_end(service, monkeypatch):
+    monkeypatch.setattr(session, "_START_SECONDS", 0)
+    service.unavailable = 99
+    assert "cannot connect" in failure(f"databricks://token:{TOKEN}@{service.place}&attempts=1").message
+
+
+def test_a_schema_that_exists_is_not_made(service, warehouse):
+    service.answers = [[("models",), ("_strata",)]] * 2
+    warehouse.create_schemas()
+    assert set(service.statements) == {"SHOW SCHEMAS"}
+
+
+@pytest.mark.parametrize(
+    ("answers", "lost"),
+    [([[("# Column Masks", "")], []], "row filter or column masks"), ([[("Type", "MANAGED")], [("pii",)]], "tags")],
+)
+def test_a_table_keeps_its_masks_and_tags_or_is_not_replaced(service, warehouse, answers, lost):
+    columns = [(Column(name, DataType(Kind.DATE)),) for name in ("old", "new")]
+    staged = Staged(
+        Relation("stage", "s"), Relation("t", "s"), columns[0], (), TableInfo(columns[0], identity="a"), True
+    )
+    assert warehouse.replace_table(staged) == "a"
+    assert service.statements.pop().startswith("INSERT INTO `s`.`t` REPLACE WHERE TRUE")
+    service.answers = answers
+    with pytest.raises(Refusal, match=f"would lose its {lost}"):
+        warehouse.replace_table(replace(staged, columns=columns[1]))
+    assert all(sql.startswith(("DESCRIBE", "SELECT")) for sql in service.statements)
 
 
 def test_only_a_commit_that_lost_a_race_is_repeated(service, warehouse):

@@ -43,6 +43,8 @@ class RedshiftDialect(Dialect):
         return DataType(Kind.JSON, native) if native.upper() == "SUPER" else super().parse_type(native)
 
     def to_text(self, sql: str, data_type: DataType) -> str:
+        if data_type.collation:
+            return f"COLLATE({sql}, 'case_sensitive')"
         if data_type.kind is Kind.BOOL:  # there is no cast from BOOLEAN to text
             return f"CASE WHEN {sql} THEN 'true' WHEN NOT {sql} THEN 'false' END"
         # https://docs.aws.amazon.com/redshift/latest/dg/JSON_SERIALIZE.html

@@ -14,9 +14,10 @@ from typing import Any
 from strata_adapters.drivers import Connections, LentConnections, is_read, retrying
 from strata_adapters.errors import ConnectionFailed, WarehouseError
 from strata_adapters.partitioning import PartitionKey
-from strata_adapters.tables import Column, Relation, TableInfo
+from strata_adapters.tables import Column, DataType, Kind, Relation, TableInfo
 from strata_adapters.user_objects import UserObject, functions_listed
 from strata_adapters.warehouse import Row, Settings, Staged, Warehouse
+from strata_redshift.access import Access
 from strata_redshift.dialect import DIALECT, RoundingDialect
 from strata_redshift.session import (
     RefusesTransaction,
@@ -36,13 +37,10 @@ WHERE c.relkind IN ('r', 'v') AND c.relname IN ({}) ORDER BY a.attnum"""
 _VIEWS = """SELECT DISTINCT n.nspname, v.relname, pg_get_viewdef(v.oid)
 FROM pg_depend d JOIN pg_rewrite r ON r.oid = d.objid JOIN pg_class v ON v.oid = r.ev_class
 JOIN pg_namespace n ON n.oid = v.relnamespace WHERE d.refobjid = {0} AND v.oid <> {0}"""
-# An ordinary user sees only some grantees:
-# https://docs.amazonaws.cn/en_us/redshift/latest/dg/r_SVV_RELATION_PRIVILEGES.html
-_GRANTS = """SELECT privilege_type, identity_type, identity_name, admin_option FROM svv_relation_privileges
-WHERE namespace_name = {} AND relation_name = {}"""
+_CASE_BLIND = """SELECT table_schema, table_name, column_name FROM svv_columns
+WHERE table_name IN ({}) AND LOWER(collation_name) = 'case_insensitive'"""
 _FUNCTIONS = """SELECT proname, prosrc FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
 WHERE n.nspname NOT IN ('pg_catalog', 'information_schema')"""
-_GRANTEES = {"public": "PUBLIC", "group": "GROUP {}", "role": "ROLE {}", "user": "{}"}
 _BEGINS = re.compile(r"\s*(BEGIN|START\s+TRANSACTION)\b", re.IGNORECASE)
 _ENDS = re.compile(r"\s*(COMMIT|END|ROLLBACK|ABORT)\b", re.IGNORECASE)
 
@@ -58,6 +56,9 @@ class RedshiftWarehouse(Warehouse):
         super().__init__(settings)
         arguments = parse_url(settings.url)
         self.schema = DIALECT.fold(str(arguments.pop("schema", self.schema)))
+        self._access = Access(self.execute, trusted=arguments.pop("trust_catalog", False) is True)
+        # Looking for collations costs a statement for each query, so it waits for a sign of one.
+        self._has_collations = False
         self._database = str(arguments.get("database") or "") or None
         self._connections = Connections(lambda: open_connection(arguments))
         if loan := settings.loan:
@@ -89,14 +90,28 @@ class RedshiftWarehouse(Warehouse):
             [names] = self.execute("SELECT " + ", ".join(f"format_type({oid}, {size})" for oid, size in unnamed))
             self._type_names |= zip(unnamed, names, strict=True)
         named = zip(cursor.description, types, strict=True)
-        return tuple(Column(each[0], DIALECT.parse_type(self._type_names[found])) for each, found in named)
+        columns = tuple(Column(each[0], DIALECT.parse_type(self._type_names[found])) for each, found in named)
+        self._has_collations |= "collate" in select.lower()
+        return self._with_collations(select, columns) if self._has_collations else columns
+
+    def _with_collations(self, select: str, columns: Sequence[Column]) -> tuple[Column, ...]:
+        """The driver leaves them out, so each text column is asked whether it finds `a` equal to `A`."""
+        texts = (f"q.{DIALECT.quote(c.name)}" if c.type.kind is Kind.STRING else None for c in columns)
+        asked = ", ".join(f"COALESCE({text}, 'a') = 'A'" if text else "FALSE" for text in texts)
+        rowless = f"(SELECT 1 AS one) AS o LEFT JOIN (SELECT * FROM (\n{select}\n) AS r LIMIT 0) AS q ON 1 = 1"
+        [found] = self.execute(f"SELECT {asked} FROM {rowless}")
+        return tuple(map(_collated, columns, found))
 
     def tables(self, relations: Collection[Relation]) -> dict[Relation, TableInfo]:
         columns, about = defaultdict(list), {}
         names = ", ".join(DIALECT.literal(relation.name) for relation in relations)
+        blind = {tuple(row) for row in self.execute(_CASE_BLIND.format(names or "''"))}
+        self._has_collations |= bool(blind)
         for schema, name, oid, is_view, column, native in self.execute(_COLUMNS.format(names or "''")):
             about[Relation(name, schema)] = (bool(is_view), str(oid))
-            columns[Relation(name, schema)].append(Column(column, DIALECT.parse_type(native)))
+            columns[Relation(name, schema)].append(
+                _collated(Column(column, DIALECT.parse_type(native)), (schema, name, column) in blind)
+            )
         found = {at: TableInfo(tuple(columns[at]), *about[at]) for at in relations if at in about}
         # Late-binding views, external tables and other databases are not in pg_attribute.
         for relation in relations:
@@ -111,6 +126,13 @@ class RedshiftWarehouse(Warehouse):
     def user_objects(self) -> Sequence[UserObject]:
         return functions_listed(self.execute(_FUNCTIONS))
 
+    def is_under_policy(self, relations: Collection[Relation]) -> bool:
+        return any(map(self._access.attached_to, relations))
+
+    def has_schema(self, schema: str) -> bool:
+        """`information_schema` lists only the user's own."""
+        return bool(self.execute(f"SELECT 1 FROM pg_namespace WHERE nspname = {DIALECT.literal(schema)}"))
+
     def close(self) -> None:
         self._connections.close()
         self._in_transaction.clear()
@@ -118,11 +140,16 @@ class RedshiftWarehouse(Warehouse):
     def create_table(self, relation: Relation, select: str, keys: Sequence[PartitionKey] = ()) -> None:
         super().create_table(relation, select, keys)
         if relation.schema == self.state_schema:
-            self._make_private(relation)
+            self._access.make_private(relation)
 
     def replace_table(self, staged: Staged) -> str | None:
         existing = staged.existing
-        if existing and staged.same_keys and existing.columns == staged.columns:
+        if existing and staged.same_keys and existing.columns == staged.columns[: len(existing.columns)]:
+            # The table itself stays, with its policies and grants.
+            for column in staged.columns[len(existing.columns) :]:
+                typed = f"{DIALECT.quote(column.name)} {DIALECT.type_sql(column.type)}"
+                collation = f" COLLATE {column.type.collation}" if column.type.collation else ""
+                self.execute(f"ALTER TABLE {DIALECT.relation(staged.target)} ADD COLUMN {typed}{collation}")
             # TRUNCATE would commit: https://docs.aws.amazon.com/redshift/latest/dg/r_TRUNCATE.html
             self.replace_rows(staged, "1 = 1")
             return existing.identity
@@ -130,7 +157,7 @@ class RedshiftWarehouse(Warehouse):
         old = replace(staged.relation, name=f"{staged.relation.name}_old")
         carried = self._carried_over(staged.target, existing) if existing else []
         if existing:
-            self._make_private(staged.relation)
+            self._access.make_private(staged.relation)
             self.execute(f"ALTER TABLE {DIALECT.relation(staged.target)} RENAME TO {DIALECT.quote(old.name)}")
         super().replace_table(replace(staged, existing=None))
         for statement in carried:
@@ -143,19 +170,7 @@ class RedshiftWarehouse(Warehouse):
         """Statements that point views at the new table, since they follow the old through a rename, and grant it."""
         views = self.execute(_VIEWS.format(DIALECT.literal(existing.identity or "0")))
         statements = [f"CREATE OR REPLACE VIEW {DIALECT.relation(Relation(n, s))} AS {sql}" for s, n, sql in views]
-        for privilege, grantee, may_grant in self._grants(target):
-            option = " WITH GRANT OPTION" if may_grant else ""
-            statements.append(f"GRANT {privilege} ON {DIALECT.relation(target)} TO {grantee}{option}")
-        return statements
-
-    def _make_private(self, table: Relation) -> None:
-        """Take back what default privileges gave on a new table."""
-        for grantee in sorted({grantee for _, grantee, _ in self._grants(table, " AND identity_name <> current_user")}):
-            self.execute(f"REVOKE ALL ON {DIALECT.relation(table)} FROM {grantee}")
-
-    def _grants(self, table: Relation, condition: str = "") -> list[tuple[str, str, bool]]:
-        held = self.execute(_GRANTS.format(*map(DIALECT.literal, (str(table.schema), table.name))) + condition)
-        return [(right, _GRANTEES[kind].format(DIALECT.quote(name)), option) for right, kind, name, option in held]
+        return statements + self._access.regrants(target)
 
     def _run(self, sql: str) -> Any:
         self._connections.current()
@@ -199,3 +214,8 @@ class RedshiftWarehouse(Warehouse):
         unique = f"/* {os.urandom(8).hex()} */ " if self.settings.loan else ""
         with translated():
             return self._connections.current().cursor().execute(f"{sql}\n{unique}/* strata */")
+
+
+def _collated(column: Column, is_case_blind: bool) -> Column:
+    blind = DataType(Kind.OTHER, column.type.native, collation="case_insensitive")
+    return Column(column.name, blind) if is_case_blind else column

@@ -14,12 +14,27 @@ from strata_adapters import connect
 
 KNOWN_PARAMETERS = (b"user", b"database", b"application_name")
 LAYOUT = re.compile(rb' DISTSTYLE EVEN( COMPOUND SORTKEY \(("([^"]|"")*"(, )?)+\))?')
+COLLATE = re.compile(rb"COLLATE\((.+?), '(case_\w+)'\)")
 SHIMS = """
 CREATE FUNCTION strtol(text, int) RETURNS bigint IMMUTABLE RETURN ('x' || lpad($1, 16, '0'))::bit(64)::bigint;
 CREATE VIEW svv_relation_privileges AS
   SELECT table_schema::text AS namespace_name, table_name::text AS relation_name, privilege_type::text,
          'user' AS identity_type, grantee::text AS identity_name, is_grantable = 'YES' AS admin_option
-  FROM information_schema.table_privileges WHERE grantee <> grantor
+  FROM information_schema.table_privileges WHERE grantee <> grantor;
+CREATE COLLATION case_insensitive (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+CREATE COLLATION case_sensitive FROM "C";
+CREATE VIEW svv_columns AS SELECT table_schema::text, table_name::text, column_name::text, collation_name::text
+  FROM information_schema.columns;
+CREATE VIEW svv_user_info AS SELECT usename::text AS user_name, usesuper AS superuser, 'RESTRICTED' AS syslog_access
+  FROM pg_user;
+CREATE VIEW svv_user_grants AS SELECT member::regrole::text AS user_name, roleid::regrole::text AS role_name
+  FROM pg_auth_members;
+CREATE VIEW svv_rls_relation AS SELECT schemaname::text AS relschema, tablename::text AS relname FROM pg_tables
+  WHERE rowsecurity AND current_setting('is_superuser') = 'on';
+CREATE TABLE svv_attached_masking_policy (schema_name text, table_name text);
+CREATE VIEW svv_column_privileges AS SELECT relnamespace::regnamespace::text AS namespace_name,
+  relname::text AS relation_name FROM pg_class c JOIN pg_attribute ON attrelid = c.oid WHERE attacl IS NOT NULL;
+GRANT SELECT ON ALL TABLES IN SCHEMA public TO PUBLIC
 """
 
 
@@ -45,6 +60,7 @@ def pass_on(reader, writer):
             if body.startswith(b"server_version\0"):
                 body = b"server_version\08.0.2\0"
             body = LAYOUT.sub(b"", body).replace(b"VARCHAR(MAX)", b"VARCHAR(65535)") if head[:1] == b"P" else body
+            body = COLLATE.sub(rb"(\1 COLLATE \2)", body) if head[:1] == b"P" else body
             writer.sendall(head[:1] + struct.pack("!i", len(body) + 4) + body)
     with suppress(OSError):
         writer.shutdown(socket.SHUT_RDWR)

@@ -8,7 +8,9 @@ import sqlglot
 from postgres_server import IN_URL, PASSWORD
 
 from strata_adapters import connect, get_dialect, load_project
+from strata_adapters.errors import Refusal
 from strata_adapters.tables import Column, DataType, Kind
+from strata_adapters.warehouse import Settings
 from strata_conformance import ConformanceSuite, Generated, Live, RuleBroken
 from strata_conformance.profiles.redshift import RedshiftProfile
 from strata_redshift.warehouse import RedshiftWarehouse
@@ -46,7 +48,9 @@ class TestLive(ConformanceSuite):
     def subject(cls, stand_in):
         if real := os.environ.get("STRATA_TEST_REDSHIFT_URL"):
             return Live(real, service="Amazon Redshift", real=True)
-        return Live(stand_in, service="its driver on PostgreSQL, layout clauses removed", real=False)
+        replaced = {"STRTOL": r"(?i)\bSTRTOL\(", "layout clauses": " DISTSTYLE ", "SVV views": r"(?i)\bsvv_"}
+        replaced["COLLATE"] = r"\bCOLLATE\("
+        return Live(stand_in, service="its driver on PostgreSQL, layout clauses removed", real=False, replaced=replaced)
 
     def test_grants_and_views_survive_new_columns(self, tmp_path, stand_in):
         with connect(stand_in) as db:
@@ -68,6 +72,57 @@ class TestLive(ConformanceSuite):
             db.execute("REVOKE ALL ON closed.m FROM barred")
             db.materialize("m", "SELECT 1 AS a, 2 AS b")
             assert db.execute("SELECT has_table_privilege('barred', 'closed.m', 'SELECT')") == [[False]]
+
+    @pytest.mark.parametrize(
+        ("attach", "lost"),
+        [
+            ("ALTER TABLE {} ENABLE ROW LEVEL SECURITY", "row-level security"),
+            ("INSERT INTO svv_attached_masking_policy VALUES ('public', '{}')", "masking policies"),
+            ("GRANT SELECT (a) ON {} TO PUBLIC", "column grants"),
+        ],
+    )
+    def test_a_table_with_a_policy_can_gain_columns_and_is_never_swapped(self, tmp_path, stand_in, attach, lost):
+        name = lost[:3]
+
+        def build(columns):
+            Sandbox(tmp_path).write(f"model {name}_kept {{ sql {{ select {columns} }} }}")
+            return load_project(tmp_path, warehouse=stand_in).run().models[0]
+
+        with connect(stand_in) as db:
+            build("1 as a")
+            db.execute(attach.format(f"{name}_kept"))
+            assert build("2 as a, 3 as b").ok
+            assert f"would lose its {lost}" in build("4 as b, 5 as a").error
+            assert db.execute(f"SELECT * FROM {name}_kept") == [[2, 3]]
+
+    def test_an_ordinary_user_needs_no_right_to_make_schemas_and_swaps_only_on_trust(self, stand_in):
+        with connect(stand_in) as db:
+            db.execute(f"CREATE ROLE etl LOGIN PASSWORD '{PASSWORD}'")
+            for schema in ("given", "given_state"):
+                db.execute(f"CREATE SCHEMA {schema}")
+                db.execute(f"GRANT ALL ON SCHEMA {schema} TO etl")
+        url = f"{stand_in.replace('//strata:', '//etl:')}&schema=given"
+        with RedshiftWarehouse(Settings(url, state_schema="given_state")) as db:
+            db.materialize("m", "SELECT 1 AS a")
+            with pytest.raises(Refusal, match="cannot see which policies"):
+                db.materialize("m", "SELECT 2 AS b")
+        with RedshiftWarehouse(Settings(f"{url}&trust_catalog=true", state_schema="given_state")) as db:
+            db.materialize("m", "SELECT 2 AS b")
+            assert db.execute("SELECT b FROM given.m") == [[2]]
+
+    def test_a_key_that_ignores_case_is_seen(self, tmp_path, stand_in):
+        with connect(stand_in) as db:
+            db.execute("CREATE TABLE names (name VARCHAR(9) COLLATE case_insensitive, n INT)")
+            db.execute("INSERT INTO names VALUES ('ann', 1), ('Ann', 2), ('bo', 3)")
+            Sandbox(tmp_path).write("model named { partition_by [name] sql { select name, n from names } }")
+            project = load_project(tmp_path, warehouse=stand_in)
+            assert project.run().ok
+            db.execute("UPDATE names SET name = 'ANN' WHERE n = 1")
+            assert project.run().ok
+            assert db.execute("SELECT name FROM named ORDER BY n") == [["ANN"], ["Ann"], ["bo"]]
+            [table] = db.tables([db.model_relation("names")]).values()
+            assert (table.columns[0].type.kind, table.columns) == (Kind.OTHER, db.describe("SELECT * FROM names"))
+            assert project.run().models[0].action == "skipped"
 
     def test_no_setting_outlives_its_transaction(self, stand_in):
         with connect(stand_in, timezone="Asia/Tokyo") as db:

@@ -11,6 +11,7 @@ from strata_adapters.errors import WarehouseError
 from strata_adapters.tables import Column, DataType, Kind, Relation, TableInfo
 from strata_adapters.warehouse import Row
 from strata_snowflake.dialect import DIALECT
+from strata_snowflake.policies import attached, reads_as_stored
 
 if TYPE_CHECKING:
     from snowflake.connector.cursor import ResultMetadata
@@ -40,6 +41,25 @@ class Catalog:
         self._execute = execute
         self._database = database
         self._trust_metadata = trust_metadata
+        # Looking for collations costs a statement for each query, so it waits for a sign of one.
+        self._has_collations = False
+
+    def with_collations(self, select: str, columns: Sequence[Column]) -> tuple[Column, ...]:
+        """The connector's description of a query leaves them out."""
+        self._has_collations |= "collate" in select.lower()
+        if not self._has_collations or all(column.type.kind is not Kind.STRING for column in columns):
+            return tuple(columns)
+        asked = (
+            f"COLLATION(q.{DIALECT.quote(column.name)})" if column.type.kind is Kind.STRING else "NULL"
+            for column in columns
+        )
+        rowless = f"(SELECT 1 AS one) AS o LEFT JOIN (SELECT * FROM (\n{select}\n) LIMIT 0) AS q ON FALSE"
+        [found] = self._execute(f"SELECT {', '.join(asked)} FROM {rowless}")
+        return tuple(map(_collated, columns, found))
+
+    def attached_to(self, relation: Relation) -> list[str]:
+        [(ddl,)] = self._execute(f"SELECT GET_DDL('TABLE', {DIALECT.literal(self._full_name(relation))}) AS ddl")
+        return attached(ddl)
 
     def tables(self, relations: Collection[Relation]) -> dict[Relation, TableInfo]:
         """One statement for each database, and one for all the markers."""
@@ -71,15 +91,17 @@ class Catalog:
         created, altered = (DIALECT.to_text(name, DataType(Kind.TIMESTAMPTZ)) for name in ("t.CREATED", "t.LAST_DDL"))
         rows = self._execute(
             "SELECT c.TABLE_SCHEMA, c.TABLE_NAME, c.COLUMN_NAME, c.DATA_TYPE, c.NUMERIC_PRECISION, c.NUMERIC_SCALE,"
-            f" c.CHARACTER_MAXIMUM_LENGTH, t.TABLE_TYPE, {created} AS CREATED_AT, {altered} AS ALTERED_AT,"
-            " t.CLUSTERING_KEY, t.IS_ICEBERG, t.IS_DYNAMIC, t.IS_HYBRID"
+            f" c.CHARACTER_MAXIMUM_LENGTH, c.COLLATION_NAME, t.TABLE_TYPE, {created} AS CREATED_AT,"
+            f" {altered} AS ALTERED_AT, t.CLUSTERING_KEY, t.IS_ICEBERG, t.IS_DYNAMIC, t.IS_HYBRID"
             f" FROM (SELECT * FROM {views}.COLUMNS WHERE {wanted}) AS c"
             f" JOIN (SELECT * FROM {views}.TABLES WHERE {wanted}) AS t"
             " ON t.TABLE_SCHEMA = c.TABLE_SCHEMA AND t.TABLE_NAME = c.TABLE_NAME ORDER BY c.ORDINAL_POSITION"
         )
         columns, facts = defaultdict(list), {}
-        for schema, name, column, family, precision, scale, length, *rest in rows:
-            columns[schema, name].append(Column(column, _data_type(family, precision, scale, length)))
+        for schema, name, column, family, precision, scale, length, collation, *rest in rows:
+            plain = Column(column, _data_type(family, precision, scale, length))
+            columns[schema, name].append(_collated(plain, collation))
+            self._has_collations |= bool(collation)
             facts[schema, name] = rest
         found = {}
         for relation in relations:
@@ -98,17 +120,33 @@ class Catalog:
     def _commit_tokens(self, relations: Sequence[Relation]) -> dict[Relation, int]:
         """LAST_ALTERED will not do: it dates from a statement's start, not from its commit.
 
+        A table under a policy gets none, since what it shows can change without a commit.
         https://docs.snowflake.com/en/sql-reference/functions/system_last_change_commit_time
         """
         if not relations or not self._trust_metadata:
             return {}
-        names = (DIALECT.relation(replace(each, catalog=each.catalog or self._database)) for each in relations)
-        calls = (f"SYSTEM$LAST_CHANGE_COMMIT_TIME({DIALECT.literal(name)}) AS t{n}" for n, name in enumerate(names))
+        calls = (
+            f"SYSTEM$LAST_CHANGE_COMMIT_TIME({DIALECT.literal(name)}) AS t{n},"
+            f" SYSTEM$EXPLAIN_PLAN_JSON({DIALECT.literal(f'SELECT * FROM {name}')}) AS p{n}"
+            for n, name in enumerate(map(self._full_name, relations))
+        )
         try:
-            [tokens] = self._execute(f"SELECT {', '.join(calls)}")
-        except WarehouseError:  # such as for a table that was dropped just now; without markers, inputs are scanned
-            return {}
-        return {relation: token for relation, token in zip(relations, tokens, strict=True) if token is not None}
+            [found] = self._execute(f"SELECT {', '.join(calls)}")
+        except WarehouseError:  # such as for a table that was dropped just now, which must not cost the others theirs
+            half = len(relations) // 2
+            return self._commit_tokens(relations[:half]) | self._commit_tokens(relations[half:]) if half else {}
+        answers = zip(relations, found[::2], found[1::2], strict=True)
+        return {relation: token for relation, token, plan in answers if token is not None and reads_as_stored(plan)}
+
+    def _full_name(self, relation: Relation) -> str:
+        return DIALECT.relation(replace(relation, catalog=relation.catalog or self._database))
+
+
+def _collated(column: Column, collation: str | None) -> Column:
+    """Only these two go by a text's bytes: https://docs.snowflake.com/sql-reference/collation"""
+    if not collation or collation.lower() in ("utf8", "bin"):
+        return column
+    return Column(column.name, DataType(Kind.OTHER, column.type.native, collation=collation.lower()))
 
 
 def _data_type(family: str, precision: int | None, scale: int | None, length: int | None) -> DataType:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, ClassVar
 from strata_adapters.dialect import Dialect, Typed
 from strata_adapters.keys import key_column, key_columns, key_sql
 from strata_adapters.partitioning import Layout, PartitionKey
-from strata_adapters.tables import DataType, Kind
+from strata_adapters.tables import DataType, Kind, Relation
 
 if TYPE_CHECKING:
     from sqlglot import exp
@@ -66,6 +66,8 @@ class SnowflakeDialect(Dialect):
     def to_text(self, sql: str, data_type: DataType) -> str:
         # A plain cast cuts floats and fractions of a second short.
         kind, family = data_type.kind, _family(data_type.native)
+        if data_type.collation:
+            return f"COLLATE({sql}, 'utf8')"
         if kind is Kind.TIMESTAMP:
             return f"TO_CHAR(CAST({sql} AS TIMESTAMP_NTZ), 'YYYY-MM-DD {_CLOCK}')"
         if kind is Kind.TIMESTAMPTZ:
@@ -92,9 +94,15 @@ class SnowflakeDialect(Dialect):
         return super().from_text(text, data_type)
 
     def comparable(self, sql: str, data_type: DataType) -> str:
-        # The driver does not say whether a column has a collation, under which different strings can be equal.
-        # https://docs.snowflake.com/sql-reference/collation
+        # Under a collation that a new table takes from its schema, different strings can be equal.
         return f"COLLATE({sql}, 'utf8')" if data_type.kind is Kind.STRING else super().comparable(sql, data_type)
+
+    def create_table(self, relation: Relation, select: str, keys: Sequence[PartitionKey] = ()) -> list[str]:
+        """CLUSTER BY is refused beside a query that has no column list: https://github.com/dbt-labs/dbt-core/issues/634"""
+        clustering = (
+            [f"ALTER TABLE {self.relation(relation)} {clause}"] if (clause := self.partition_clause(keys)) else []
+        )
+        return [*super().create_table(relation, select), *clustering]
 
     def row_hash(self, values: Sequence[Typed]) -> str:
         """HASH has 64 bits, and counts NULLs: https://docs.snowflake.com/en/sql-reference/functions/hash"""
@@ -116,7 +124,7 @@ class SnowflakeDialect(Dialect):
         if key.type.kind is Kind.OTHER and not key.type.native:  # an expression of unknown type
             columns = (key_column(key, name, self) for name in key_columns(key.expression))
             return all(column.type.kind not in (Kind.JSON, Kind.OTHER) for column in columns)
-        return key.type.kind not in (Kind.JSON, Kind.OTHER) or _family(key.type.native) in ("TIME", "BINARY")
+        return key.type.kind not in (Kind.JSON, Kind.OTHER) or _family(key.type.native) in ("TIME", "BINARY", "VARCHAR")
 
     def _hashed(self, sql: str, data_type: DataType) -> str:
         """HASH gives one value to all that compare equal, such as 0.0 and -0.0, or one instant at two offsets."""

@@ -41,6 +41,8 @@ _NEEDED = {
 _IDLE = re.compile(r"^(CLIENT|JDBC|ODBC|PYTHON|JS|GO|S3|LOG|TRACE|METRIC|ABORT)_|QUERY_TAG|TIMEOUT|CACHE|^TIMEZONE$")
 _DEFAULTS = {"application": "strata", "login_timeout": 60, "client_session_keep_alive": True}
 _LONGEST_PAUSE = 16
+# From this version on, the connector ignores `backoff_policy`, and by default repeats a request without end.
+_REWRITTEN_IN = 5
 _SESSION_GONE = (390111, 390112, 390114)
 
 
@@ -106,7 +108,11 @@ class Sessions:
             import snowflake.connector
 
         options: dict[str, Any] = _DEFAULTS | self._address.login(self._saved())
-        options["backoff_policy"] = self._pauses
+        if int(snowflake.connector.__version__.partition(".")[0]) >= _REWRITTEN_IN:
+            options["retry_max_attempts"] = self._address.attempts
+            options["enable_server_session_keep_alive_auto_detection"] = False  # it warns on each login if unset
+        else:
+            options["backoff_policy"] = self._pauses
         own = {"TIMEZONE": self._timezone, "QUERY_TAG": self._address.query_tag}
         options |= {"autocommit": True, "session_parameters": options.get("session_parameters", {}) | _PINNED | own}
         try:

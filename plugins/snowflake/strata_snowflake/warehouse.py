@@ -9,16 +9,17 @@ from functools import cached_property
 from typing import TypeVar
 
 from strata_adapters.drivers import is_read, retrying
-from strata_adapters.errors import StrataError, WarehouseError
+from strata_adapters.errors import StrataError, WarehouseError, would_lose
 from strata_adapters.files import LocalRows
 from strata_adapters.partitioning import PartitionKey
 from strata_adapters.tables import Column, Relation, TableInfo
 from strata_adapters.user_objects import UserObject, functions_listed
-from strata_adapters.warehouse import Row, Settings, Staged, Warehouse
+from strata_adapters.warehouse import Feed, Row, Settings, Staged, Warehouse
 from strata_snowflake import loading
 from strata_snowflake.address import Address
 from strata_snowflake.catalog import Catalog, SnowflakeTable, described_column
 from strata_snowflake.dialect import DIALECT
+from strata_snowflake.feed import SnowflakeFeed
 from strata_snowflake.sessions import SessionLost, Sessions, parameters_that_matter
 
 ResultT = TypeVar("ResultT")
@@ -34,6 +35,7 @@ class SnowflakeWarehouse(Warehouse):
     # DDL commits the open transaction: https://docs.snowflake.com/en/sql-reference/transactions
     transactional_ddl = False
     borrows_connections = True
+    stages_apart = True
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -67,10 +69,21 @@ class SnowflakeWarehouse(Warehouse):
         return self._read(lambda: self._sessions.run(sql)) if is_read(sql) else self._sessions.run(sql)
 
     def describe(self, select: str) -> tuple[Column, ...]:
-        return tuple(map(described_column, self._read(lambda: self._sessions.describe(select))))
+        described = self._read(lambda: self._sessions.describe(select))
+        return self._catalog.with_collations(select, list(map(described_column, described)))
 
     def tables(self, relations: Collection[Relation]) -> dict[Relation, TableInfo]:
         return self._catalog.tables(relations)
+
+    def feed(self, relation: Relation, table: TableInfo) -> Feed:
+        return SnowflakeFeed(self.execute, self.dialect.relation(relation), str(table.marker))
+
+    def how_to_feed(self, relation: Relation) -> str:
+        return f"ALTER TABLE {self.dialect.relation(relation)} SET CHANGE_TRACKING = TRUE"
+
+    def is_under_policy(self, relations: Collection[Relation]) -> bool:
+        """A tag counts, since it may bring a masking policy."""
+        return any(map(self._catalog.attached_to, relations))
 
     def database(self) -> str:
         return self._database
@@ -96,17 +109,24 @@ class SnowflakeWarehouse(Warehouse):
             loading.load(self.execute, relation, rows)
 
     def create_schemas(self) -> None:
-        """Making a schema also makes it the session's own. So the models' comes last, and dbt's session makes none."""
+        """Making a schema also makes it the session's own, so the models' comes last."""
         for schema in reversed(self.own_schemas()):
-            making = f"CREATE SCHEMA IF NOT EXISTS {self.dialect.quote(schema)}"
-            try:
-                if not self.settings.loan:
-                    self.execute(making)
-                elif not self._has_schema(schema):
-                    self._sessions.run_apart(making)
-            except WarehouseError:  # a role that may not make schemas can still use those it was given
-                if not self._has_schema(schema):
-                    raise
+            self.create_schema(schema)
+
+    def create_schema(self, schema: str) -> None:
+        making = f"CREATE SCHEMA IF NOT EXISTS {self.dialect.quote(schema)}"
+        try:
+            if not self.settings.loan:
+                self.execute(making)
+            elif not self.has_schema(schema):
+                self._sessions.run_apart(making)  # dbt's session must stay in its schema
+        except WarehouseError:  # a role that may not make schemas can still use those it was given
+            if not self.has_schema(schema):
+                raise
+
+    def has_schema(self, schema: str) -> bool:
+        named = f"SCHEMA_NAME = {self.dialect.literal(schema)}"
+        return bool(self.execute(f"SELECT 1 AS found FROM INFORMATION_SCHEMA.SCHEMATA WHERE {named}"))
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -128,8 +148,12 @@ class SnowflakeWarehouse(Warehouse):
             self._transaction.is_open = False
 
     def create_table(self, relation: Relation, select: str, keys: Sequence[PartitionKey] = ()) -> None:
-        """Staged rows are copied once more, so clustering them would only cost credits."""
-        super().create_table(relation, select)
+        """These are Strata's own. Clustering them would cost credits, and so would keeping them once dropped.
+
+        https://docs.snowflake.com/user-guide/data-cdp-storage-costs
+        """
+        name = self.dialect.relation(relation)
+        self.execute(f"CREATE TRANSIENT TABLE {name} DATA_RETENTION_TIME_IN_DAYS = 0 AS\n{select}")
 
     def replace_table(self, staged: Staged) -> str | None:
         target, existing = self.dialect.relation(staged.target), staged.existing
@@ -141,21 +165,19 @@ class SnowflakeWarehouse(Warehouse):
                 self.execute(f"ALTER TABLE {target} {layout or 'DROP CLUSTERING KEY'}")
             self.execute(f"INSERT OVERWRITE INTO {target} {rows}")
             return existing.identity
+        if existing and (lost := self._catalog.attached_to(staged.target)):
+            raise would_lose(staged.target, lost)
         if existing and existing.is_view:
             self.execute(f"DROP VIEW {target}")
-        # The page's notes ask for a column list beside CLUSTER BY, but its syntax and its example do without:
-        # https://docs.snowflake.com/en/sql-reference/sql/create-table
-        self.execute(" ".join(filter(None, [f"CREATE OR REPLACE TABLE {target}", layout, f"COPY GRANTS AS {rows}"])))
+        self.execute(f"CREATE OR REPLACE TABLE {target} COPY GRANTS AS {rows}")
+        if layout:
+            self.execute(f"ALTER TABLE {target} {layout}")
         return self.tables([staged.target])[staged.target].identity
 
     @cached_property
     def _parameters(self) -> dict[str, str]:
         """https://docs.snowflake.com/en/sql-reference/sql/show-parameters"""
         return {str(name): str(value) for name, value, *_ in self.execute("SHOW PARAMETERS IN SESSION")}
-
-    def _has_schema(self, schema: str) -> bool:
-        named = f"SCHEMA_NAME = {self.dialect.literal(schema)}"
-        return bool(self.execute(f"SELECT 1 AS found FROM INFORMATION_SCHEMA.SCHEMATA WHERE {named}"))
 
     def _read(self, attempt: Callable[[], ResultT]) -> ResultT:
         """A read is repeated in a new session, unless a transaction was lost with the old one."""

@@ -38,6 +38,11 @@ def local(node):
         return exp.Anonymous(this="hash", expressions=[exp.Anonymous(this="md5_number", expressions=[row])])
     if isinstance(node, exp.ToChar) and node.text("format").endswith("EE"):
         return exp.cast(node.this, "text")
+    # It has no commit tokens, no plans and no policies.
+    if isinstance(node, exp.Anonymous) and node.name.upper().startswith(("SYSTEM$LAST_CHANGE", "SYSTEM$EXPLAIN")):
+        return exp.cast(exp.null(), "text")
+    if isinstance(node, exp.Anonymous) and node.name.upper() == "GET_DDL":
+        return exp.Literal.string("")
     if isinstance(node, exp.Collate):
         return node.this
     return node

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 from cryptography.hazmat.primitives import serialization
@@ -14,6 +15,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from strata_adapters import ProjectError, WarehouseError, connect
 from strata_adapters.errors import ConnectionFailed
+from support import tool_environment
 
 PASSWORD = "hunter2-secret"
 DROP = object()
@@ -24,8 +26,11 @@ REFUSED = {"success": False, "code": "002003", "message": "Not allowed.", "data"
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        request = json.loads(gzip.decompress(body)) if self.headers.get("Content-Encoding") == "gzip" else {}
-        answer = {"success": True, "data": {"token": "t", "rowtype": [], "rowset": [], "total": 0}}
+        request = json.loads(gzip.decompress(body) if self.headers.get("Content-Encoding") == "gzip" else body or "{}")
+        answer = {
+            "success": True,
+            "data": {"token": "t", "masterToken": "m", "sessionId": 1, "rowtype": [], "rowset": [], "total": 0},
+        }
         if "login-request" in self.path:
             self.server.logins.append(request["data"])
             if request["data"].get("PASSWORD", PASSWORD) != PASSWORD:
@@ -125,6 +130,20 @@ def test_a_dropped_connection_is_one_message_and_a_write_is_not_repeated(mock):
         warehouse.execute("DELETE FROM t")
     assert PASSWORD not in str(failure.value)
     assert len(mock.logins) == 1
+
+
+@pytest.mark.slow
+def test_the_fifth_connector_gives_up_after_its_attempts(mock):
+    """Left to itself it would send the statement for ever."""
+    ours = [f"--editable={Path(__file__).parents[number]}" for number in (3, 1)]
+    python = tool_environment("snowflake5", "snowflake-connector-python==5.*", *ours)
+    mock.answers[1, "DELETE FROM t"] = DROP
+    script = "import sys, strata_adapters; strata_adapters.connect(sys.argv[1]).execute('DELETE FROM t')"
+    url = mock.url.replace("attempts=1", "attempts=2")
+    done = subprocess.run([python, "-c", script, url], capture_output=True, text=True, timeout=120)
+    assert "the connection to Snowflake was lost" in done.stderr
+    assert "Warning" not in done.stderr
+    assert mock.statements.count((1, "DELETE FROM t")) == 2
 
 
 def test_a_read_is_repeated_in_a_new_session_but_not_in_a_transaction(mock):

@@ -27,11 +27,13 @@ class DatabricksDialect(SparkSQL):
 
     def layout(self, keys: Sequence[PartitionKey]) -> Layout:
         """A table is partitioned or clustered, never both. https://docs.databricks.com/aws/en/tables/partitions"""
-        read = (key_column(key, name, self) for key in keys for name in key_columns(key.expression))
-        columns = list(dict.fromkeys(read))
-        obstacle = _obstacle_to_partitions(keys, columns)
-        if obstacle is None:
-            return Layout(f"PARTITIONED BY ({self._listed(columns)})", "each partition is a Delta partition")
+        columns = self._columns(keys)
+        if obstacle := _obstacle_to_partitions(keys, columns):
+            return self.clustered(keys, obstacle)
+        return Layout(f"PARTITIONED BY ({self._listed(columns)})", "each partition is a Delta partition")
+
+    def clustered(self, keys: Sequence[PartitionKey], obstacle: str) -> Layout:
+        columns = self._columns(keys)
         usable = [column for column in columns if _can_cluster(column, keys[0].columns)][:_MOST_CLUSTERING_COLUMNS]
         why = f"{obstacle}, so the table is {'clustered' if usable else 'not partitioned'}"
         if left_out := [column.name for column in columns if column not in usable]:
@@ -40,6 +42,9 @@ class DatabricksDialect(SparkSQL):
                 f" of numbers, text or times, among the table's first {_COLUMNS_WITH_STATISTICS}"
             )
         return Layout(f"CLUSTER BY ({self._listed(usable)})" if usable else "", why)
+
+    def _columns(self, keys: Sequence[PartitionKey]) -> list[Column]:
+        return list(dict.fromkeys(key_column(key, name, self) for key in keys for name in key_columns(key.expression)))
 
     def _listed(self, columns: Sequence[Column]) -> str:
         return ", ".join(self.quote(column.name) for column in columns)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 import threading
+import time
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -20,6 +22,15 @@ URL_FORM = "databricks://HOST/CATALOG/SCHEMA?http_path=/sql/1.0/warehouses/ID"
 _OPTIONS = ("http_path", "auth_type", "client_id", "client_secret", "ca_file", "attempts")
 # About a minute. The connector's own default keeps trying a mistyped host for fifteen.
 _ATTEMPTS = 6
+# Compute that is starting answers 503, or opens a session and then refuses its statements:
+# https://github.com/lightdash/lightdash/pull/28654
+_UNAVAILABLE = re.compile(r"too many 503 |TEMPORARILY_UNAVAILABLE")
+_HALF_UP = re.compile(r"has not been initialized or had already closed|Couldn't create directory /local_disk")
+_START_SECONDS, _START_PAUSE = 900, 10
+
+
+class _Starting(ConnectionFailed):
+    """The warehouse or the cluster is not up yet."""
 
 
 class Session:
@@ -50,7 +61,14 @@ class Session:
             # A write whose answer was lost may have been committed.
             return (connected and is_read(sql)) if isinstance(error, ConnectionFailed) else lost_a_race(error)
 
-        return retrying(attempt, may_repeat)
+        deadline = time.monotonic() + _START_SECONDS
+        while True:
+            try:
+                return retrying(attempt, may_repeat)
+            except _Starting:
+                if (connected and not is_read(sql)) or time.monotonic() > deadline:
+                    raise
+                time.sleep(_START_PAUSE)
 
     def cancel(self) -> None:
         for cursor in list(self._cursors):
@@ -71,10 +89,10 @@ class Session:
             return [tuple(row) for row in cursor.fetchall()] if cursor.description else []
         except (Error, HTTPError, OSError) as error:
             refused = isinstance(error, DatabaseError) and not isinstance(error, OperationalError)
-            if refused and "Invalid SessionHandle" not in str(error):
+            if refused and "Invalid SessionHandle" not in str(error) and not _HALF_UP.search(str(error)):
                 raise WarehouseError(cause_of(str(error))) from None
             self._connections.discard()
-            raise ConnectionFailed(
+            raise _failure(error)(
                 f"the connection to Databricks at {self._host} was lost: {_reason(error)}", hint="Run again."
             ) from None
         finally:
@@ -96,7 +114,7 @@ class Session:
             except StrataError:
                 raise
             except Exception as error:
-                raise ConnectionFailed(
+                raise _failure(error)(
                     f"cannot connect to Databricks at {self._host}: {_reason(error)}",
                     hint="Check the host, http_path and the credentials.",
                 ) from None
@@ -137,6 +155,11 @@ def _without_resending(connection: Any) -> Any:
     if policy := getattr(connection.session.backend, "retry_policy", None):
         policy.read = policy.other = 0
     return connection
+
+
+def _failure(error: Exception) -> type[ConnectionFailed]:
+    is_starting = getattr(error, "context", {}).get("http-code") == 503 or _UNAVAILABLE.search(str(error))
+    return _Starting if is_starting or _HALF_UP.search(str(error)) else ConnectionFailed
 
 
 def _reason(error: Exception) -> str:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import re
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from strata_adapters.errors import WarehouseError
+from strata_adapters.errors import WarehouseError, would_lose
 from strata_adapters.files import LocalRows
-from strata_adapters.tables import Relation
-from strata_adapters.warehouse import Row, Settings, Staged
+from strata_adapters.tables import Relation, TableInfo
+from strata_adapters.warehouse import Feed, Row, Settings, Staged
 from strata_databricks.address import Address
 from strata_databricks.databricks.dialect import DatabricksDialect
+from strata_databricks.databricks.feed import DeltaFeed
 from strata_databricks.databricks.session import URL_FORM, Session
 from strata_databricks.warehouse import STAMP, SparkSQLWarehouse
 
@@ -22,11 +23,12 @@ _BEARS_ON_RESULTS = re.compile(
     r"ansi|legacy|policy|casesensitive|collation|timestamp|datetime|decimal|parser", re.IGNORECASE
 )
 _CHARACTERS_PER_INSERT = 1_000_000
+_STAYS_CLUSTERED = "DELTA_CLUSTERING_REPLACE_TABLE_WITH_PARTITIONED_TABLE"
 
 
 class DatabricksWarehouse(SparkSQLWarehouse):
     schemes = ("databricks",)
-    dialect = DatabricksDialect()
+    dialect: DatabricksDialect = DatabricksDialect()
     borrows_connections = True
 
     def __init__(self, settings: Settings) -> None:
@@ -76,9 +78,46 @@ class DatabricksWarehouse(SparkSQLWarehouse):
         return f"{table_id}/{version}"
 
     def replace_table(self, staged: Staged) -> str:
-        stamp = uuid.uuid4().hex
-        self._publish(staged, {STAMP: stamp})
+        existing, stamp = staged.existing, uuid.uuid4().hex
+        if existing and existing.identity and staged.same_keys and existing.columns == staged.columns:
+            self.replace_rows(staged, "TRUE")  # the table keeps its properties, comments and tags
+            return existing.identity
+        if existing and (lost := self._at_risk(staged, existing)):
+            raise would_lose(staged.target, lost)
+        try:
+            self._publish(staged, self.dialect.partition_clause(staged.keys), {STAMP: stamp})
+        except WarehouseError as error:
+            if _STAYS_CLUSTERED not in error.message:
+                raise
+            self._publish(staged, self.dialect.clustered(staged.keys, error.message).clause, {STAMP: stamp})
         return stamp
+
+    def _at_risk(self, staged: Staged, existing: TableInfo) -> list[str]:
+        """REPLACE keeps grants and row filters, and masks by their columns' names. Of tags it promises nothing."""
+        target, literal = staged.target, self.dialect.literal
+        has_gone = {column.name for column in existing.columns} - {column.name for column in staged.columns}
+        lost = ["row filter or column masks"] if has_gone and self.is_under_policy([target]) else []
+        catalog = target.catalog or self.database()
+        if catalog != "hive_metastore":  # it has neither tags nor an information schema
+            named = (
+                f"schema_name = {literal(str(target.schema).lower())} AND table_name = {literal(target.name.lower())}"
+            )
+            views = (f"{self.dialect.quote(catalog)}.information_schema.{of}_tags" for of in ("table", "column"))
+            tags = " UNION ALL ".join(f"SELECT tag_name FROM {view} WHERE {named}" for view in views)
+            lost += ["tags"] if self.execute(tags) else []
+        return lost
+
+    def is_under_policy(self, relations: Collection[Relation]) -> bool:
+        return any(_POLICY.search(label) for relation in relations for label in self._details(relation))
+
+    def feed(self, relation: Relation, table: TableInfo) -> Feed:
+        return DeltaFeed(self.execute, self.dialect, relation, str(table.marker))
+
+    def how_to_feed(self, relation: Relation) -> str:
+        return f"ALTER TABLE {self.dialect.relation(relation)} SET TBLPROPERTIES (delta.enableChangeDataFeed = true)"
+
+    def has_schema(self, schema: str) -> bool:
+        return schema.lower() in {name.lower() for name, *_ in self.execute("SHOW SCHEMAS")}
 
     def replace_rows(self, staged: Staged, where: str) -> None:
         from strata_databricks.replacement import Replacement

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from strata_adapters.errors import WarehouseError
 from strata_adapters.files import LocalRows
 from strata_adapters.receipts import digest
-from strata_adapters.tables import Relation
-from strata_adapters.warehouse import Row, Settings, Staged
+from strata_adapters.tables import Relation, TableInfo
+from strata_adapters.warehouse import Feed, Row, Settings, Staged
 from strata_databricks.address import Address
 from strata_databricks.spark.dialect import SparkDialect
+from strata_databricks.spark.feed import IcebergFeed
 from strata_databricks.spark.session import URL_FORM, Session
 from strata_databricks.warehouse import STAMP, SparkSQLWarehouse
 
@@ -58,11 +60,14 @@ class SparkWarehouse(SparkSQLWarehouse):
         marker = digest(sorted([at, file] for is_start, at, file in rows if not is_start))
         return max(starts)[1] if starts else self._properties(relation).get(STAMP), marker
 
+    def feed(self, relation: Relation, table: TableInfo) -> Feed:
+        return IcebergFeed(self.execute, self.dialect, replace(relation, catalog=relation.catalog or self.database()))
+
     def _properties(self, relation: Relation) -> dict[str, str]:
         return {row[0]: row[1] for row in self.execute(f"SHOW TBLPROPERTIES {self.dialect.relation(relation)}")}
 
     def replace_table(self, staged: Staged) -> str:
-        self._publish(staged, {})
+        self._publish(staged, self.dialect.partition_clause(staged.keys), {})
         snapshot, literal = self._properties(staged.target)["current-snapshot-id"], self.dialect.literal
         target = self.dialect.relation(staged.target)
         self.execute(f"ALTER TABLE {target} SET TBLPROPERTIES ({literal(STAMP)} = {literal(snapshot)})")
