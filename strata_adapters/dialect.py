@@ -47,6 +47,8 @@ class Dialect:
     dbt_package: Path | None = None
     #: Names the recipe of `row_hash`. Fingerprints made by different recipes are never compared.
     hash_recipe: str = "md5-1"
+    #: How this warehouse writes what standard SQL lacks, by entry; None for what it lacks. See docs/translation.md.
+    spellings: ClassVar[Mapping[str, str | None]] = {}
 
     @property
     def sqlglot_name(self) -> str:
@@ -78,7 +80,7 @@ class Dialect:
         return self.from_text(moment.astimezone(UTC).isoformat(sep=" "), DataType(Kind.TIMESTAMPTZ))
 
     def adapt(self, tree: exp.Expr) -> exp.Expr:
-        """Mend what sqlglot mistranslates, before a tree from another dialect is written in this one."""
+        """Mend what sqlglot mistranslates in a partition key, or in a query if there are no `spellings`."""
         return tree
 
     # Types

@@ -68,6 +68,17 @@ class Reference:
 
 
 @dataclass(frozen=True)
+class Foreign:
+    """SQL in another dialect than the warehouse's. `functions` are those that the project declares."""
+
+    sql: str
+    dialect: str
+    functions: tuple[str, ...] = ()
+    is_expression: bool = False
+    is_secret: bool = False
+
+
+@dataclass(frozen=True)
 class Query:
     """`template` is in the warehouse's dialect, with a slot for each reference and each use of the clock.
 
@@ -89,6 +100,8 @@ class Query:
     clock_texts: tuple[str, ...] = ()
     #: The template with the user's own calls where `template` has the run's clock.
     unclocked: str | None = None
+    #: What it was translated from, as long as its columns' types are guessed. It is run only through `Typing`.
+    foreign: Foreign | None = None
 
     @property
     def reads_today(self) -> bool:

@@ -8,10 +8,11 @@ from sqlglot import ErrorLevel, TokenType, exp, parse_one, tokenize
 from sqlglot.errors import SqlglotError
 
 from strata_adapters.analysis.audit_columns import audit_columns
+from strata_adapters.analysis.exact.writing import ways_out, write
 from strata_adapters.analysis.parsing import cte_named, parse_sql, refusing_failures
-from strata_adapters.analysis.query import NOW, Query, Reference, clock_text_cause, slot
+from strata_adapters.analysis.query import NOW, Foreign, Query, Reference, clock_text_cause, slot
 from strata_adapters.analysis.reads import columns_read
-from strata_adapters.analysis.references import function_name, reference_to, stored_name
+from strata_adapters.analysis.references import function_name, reference_to
 from strata_adapters.analysis.splicing import (
     Inputs,
     clock_edits,
@@ -36,13 +37,11 @@ from strata_adapters.receipts import digest
 from strata_adapters.rewrites import from_the_leaves
 
 
-def translate(
-    sql: str, origin: Text, written_in: str, dialect: Dialect, functions: Collection[str], expression: bool
-) -> Query:
-    tree = parse_sql(sql, origin, written_in)
-    check_kind(tree, origin, expression)
+def translate(given: Foreign, origin: Text, dialect: Dialect) -> Query:
+    tree = parse_sql(given.sql, origin, given.dialect)
+    check_kind(tree, origin, given.is_expression)
     with refusing_failures(origin):
-        return _translate(tree, sql, origin, written_in, dialect, functions)
+        return _translate(tree, given, origin, dialect)
 
 
 def translate_key(text: Text, written_in: str, dialect: Dialect, functions: Collection[str]) -> str:
@@ -88,9 +87,8 @@ def check_kind(tree: exp.Expr, origin: Text, expression: bool) -> None:
 _QUERIES = (exp.Query, exp.Values, exp.Pivot)
 
 
-def _translate(
-    tree: exp.Expr, sql: str, origin: Text, written_in: str, dialect: Dialect, functions: Collection[str]
-) -> Query:
+def _translate(tree: exp.Expr, given: Foreign, origin: Text, dialect: Dialect) -> Query:
+    sql, written_in = given.sql, given.dialect
     nodes, same_dialect = list(tree.walk()), written_in == dialect.sqlglot_name
     clocks = {clock_slot(node) for node in nodes} - {None}
     audited = audit_columns(tree) if isinstance(tree, exp.Query) and NOW in clocks else None
@@ -121,9 +119,9 @@ def _translate(
         elif clocks:
             causes.append("it reads the clock")
     else:
-        _refuse_unknown_functions(list(calls), origin, dialect, functions)
+        template = write(given, tuple(numbers), origin, dialect)
     return Query(
-        template=template or _generate(tree, inputs, origin, dialect, same_dialect),
+        template=template or _generate(tree, inputs, origin, dialect),
         digest=tree_digest,
         references=tuple(numbers),
         reads=reads,
@@ -134,6 +132,7 @@ def _translate(
         words=_words_digest(sql, written_in),
         clock_texts=tuple(each.name for each in texts),
         unclocked=unclocked,
+        foreign=None if same_dialect else given,
     )
 
 
@@ -146,13 +145,13 @@ def _refuse_unknown_functions(nodes: list[exp.Expr], origin: Text, dialect: Dial
         if isinstance(node, exp.Anonymous) and node.name.lower() not in declared:
             raise ProjectError(
                 f"{node.name}() cannot be translated to {dialect.name}",
-                hint=f'If {dialect.name} has it, add it to strata.toml: functions = ["{node.name.lower()}"]',
+                hint=ways_out(dialect, node.name.lower()),
                 position=locate(origin, node.name),
             )
 
 
-def _generate(tree: exp.Expr, inputs: Inputs, origin: Text, dialect: Dialect, same_dialect: bool) -> str:
-    """The tree, which this changes, written in the warehouse's dialect with slots for the inputs and the clock."""
+def _generate(tree: exp.Expr, inputs: Inputs, origin: Text, dialect: Dialect) -> str:
+    """The tree, which this changes, written anew with slots for the inputs and the clock."""
     for column in schema_qualifiers(tree, inputs):
         column.set("db", None)
         column.set("catalog", None)
@@ -163,11 +162,6 @@ def _generate(tree: exp.Expr, inputs: Inputs, origin: Text, dialect: Dialect, sa
             table.set(part, None)
         table.set("this", exp.Var(this=slot(number)))
     tree = tree.transform(lambda node: clock_stand_in(node, node) if clock_slot(node) else node, copy=False)
-    if not same_dialect:
-        for name in tree.find_all(exp.Identifier):
-            name.set("this", stored_name(name, dialect))
-            name.set("quoted", True)
-        tree = dialect.adapt(tree)
     try:
         return tree.sql(dialect.sqlglot_name, unsupported_level=ErrorLevel.RAISE, comments=False, pretty=True)
     except SqlglotError as error:

@@ -13,7 +13,7 @@ from strata_adapters.analysis.query import Query, clock_text_cause
 from strata_adapters.changes.fingerprints import Probe, fingerprint
 from strata_adapters.changes.inputs import Input
 from strata_adapters.changes.predicates import Term, terms_of
-from strata_adapters.errors import WarehouseError
+from strata_adapters.errors import ModelError, ProjectError, WarehouseError
 from strata_adapters.keys import key_columns
 from strata_adapters.language.declarations import MergeClauses
 from strata_adapters.partitioning import Partition, PartitionKey
@@ -21,7 +21,10 @@ from strata_adapters.planning.facts import Traits
 from strata_adapters.planning.policy import Policy
 from strata_adapters.project.cache import Cache
 from strata_adapters.project.contracts import check_clause_columns, contract_casts, with_casts
+from strata_adapters.project.definition import TRANSLATION
 from strata_adapters.project.graph import Model
+from strata_adapters.project.typed_queries import Typing
+from strata_adapters.receipts import Receipt
 from strata_adapters.tables import Column, DataType, Kind, find_column
 from strata_adapters.warehouse import Warehouse
 
@@ -48,10 +51,26 @@ class BoundModel:
         self._dialect = warehouse.dialect
         self._policy = policy
         self._cache = cache
+        self.typing = Typing(warehouse, cache)
 
     @property
     def versions(self) -> dict[str, str | None]:
         return {name: each.version for name, each in self.inputs.items()}
+
+    @cached_property
+    def query(self) -> Query:
+        """The model's query, translated for the types that its inputs have."""
+        model = self.model
+        return self.typing.query(model.query, model.text, model.slots, lambda name: self.inputs[name].columns)
+
+    def was_mistranslated(self, receipt: Receipt) -> bool:
+        """Whether an earlier release built the table, and from other SQL than it would be built from now."""
+        if self.model.query.foreign is None or receipt.definition.get(TRANSLATION):
+            return False
+        try:
+            return not self.typing.was_translated_alike(self.model.query, self.query)
+        except (ModelError, ProjectError):  # building it will say what is wrong
+            return True
 
     def select(self, tables: Mapping[str, str] | None = None) -> str:
         """The model's SQL with its contract's casts, over these table expressions or else over the whole inputs."""
@@ -60,7 +79,7 @@ class BoundModel:
 
     def select_each(self, tables: Sequence[str]) -> str:
         """The same, over a table expression for each occurrence of an input."""
-        return self._with_casts(self.model.query.fill_each(tables, self._dialect, self._policy.local_now))
+        return self._with_casts(self.query.fill_each(tables, self._dialect, self._policy.local_now))
 
     @cached_property
     def columns(self) -> tuple[Column, ...]:
@@ -78,6 +97,8 @@ class BoundModel:
         """They give the table its layout, and name the partitions that are listed, backfilled, frozen and guarded."""
         if not self.model.partition_by:
             return ()
+        for expression, text in zip(self.model.partition_by, self.model.declared.partition_by, strict=False):
+            self.typing.check_key(self.model.query, expression, text, self.columns)
         return self._warehouse.typed_keys(self.model.partition_by, self.select(self._rowless), self.columns)
 
     @property
@@ -91,12 +112,12 @@ class BoundModel:
     @cached_property
     def grain(self) -> Grain:
         model = self.model
-        inputs = tuple(model.slots[number] for number in model.query.occurrences)
+        inputs = tuple(model.slots[number] for number in self.query.occurrences)
         merge = model.declared.merge
         if why := self._never_in_part() or (merge and _never_narrowed(merge, model.cdc_delete)):
             return Grain.none(inputs, why)
         tables = [self._placeholder(str(number)) for number in range(len(inputs))]
-        sql = model.query.fill_each(tables, self._dialect, _noon(self._policy.today))
+        sql = self.query.fill_each(tables, self._dialect, _noon(self._policy.today))
         schemas = {name: each.columns for name, each in self.inputs.items()}
         # A cast to any other type can give two values the same key.
         recast = {name.lower() for name, cast in self._casts.items() if cast.kind is not Kind.INTEGER}
@@ -191,7 +212,7 @@ class BoundModel:
 
     def _on_day(self, today: date) -> str:
         tables = [self._placeholder(name) for name in self.model.slots]
-        return self.model.query.fill(tables, self._dialect, _noon(today))
+        return self.query.fill(tables, self._dialect, _noon(today))
 
     def _with_casts(self, sql: str) -> str:
         return with_casts(self._dialect, sql, self._written_columns, self._casts) if self._casts else sql
@@ -213,7 +234,7 @@ class BoundModel:
         except WarehouseError:
             return True
         # It may be spelt another way as well, which the trial left as it was.
-        return self.model.query.template.count(written) < self.model.query.clock_texts.count(text)
+        return self.query.template.count(written) < self.model.query.clock_texts.count(text)
 
     def _placeholder(self, name: str) -> str:
         return f"{INPUT_SCHEMA}.{self._dialect.quote(name)}"
@@ -233,7 +254,7 @@ class BoundModel:
         return self.volatile and f"the model is volatile: {self.volatile}"
 
     def _written(self, tables: Mapping[str, str]) -> str:
-        return self.model.query.fill([tables[name] for name in self.model.slots], self._dialect, self._policy.local_now)
+        return self.query.fill([tables[name] for name in self.model.slots], self._dialect, self._policy.local_now)
 
     @cached_property
     def _rowless(self) -> dict[str, str]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
+from strata_adapters.analysis.query import Query
 from strata_adapters.changes.bound_model import BoundModel
 from strata_adapters.dialect import Dialect
 from strata_adapters.execution.materializations import materialization_of
@@ -39,7 +40,8 @@ def compile_models(
 
 def _compile(graph: Graph, dialect: Dialect, model: Model, typed: BoundModel | None, now: datetime) -> CompiledModel:
     notes: list[str] = []
-    select = model.query.fill([_table(graph, dialect, name, notes) for name in model.slots], dialect, now).rstrip(" ")
+    query = _typed_query(dialect, model, typed, notes)
+    select = query.fill([_table(graph, dialect, name, notes) for name in model.slots], dialect, now).rstrip(" ")
     known = typed.columns if typed else [Column(each.name.value, each.type) for each in model.contract]
     columns = tuple(Column(dialect.fold(column.name), _portable(column.type)) for column in known)
     if typed:
@@ -55,6 +57,22 @@ def _compile(graph: Graph, dialect: Dialect, model: Model, typed: BoundModel | N
         notes.append("these are the rows offered to the merge, before keys are settled")
     statements = dialect.create_table(model.relation, select, keys)
     return CompiledModel(model.name, redact("\n".join(f"{statement};" for statement in statements)), tuple(notes))
+
+
+def _typed_query(dialect: Dialect, model: Model, typed: BoundModel | None, notes: list[str]) -> Query:
+    if (foreign := model.query.foreign) is None:
+        return model.query
+    if typed is None:
+        notes += ["translated with guessed column types; a run or --warehouse may give other SQL, or refuse it"] * bool(
+            model.slots
+        )
+        return model.query
+    if typed.typing.warehouse.dialect.name == dialect.name:
+        return typed.query
+    from strata_adapters.analysis.exact.writing import write
+
+    inputs = [[Column(dialect.fold(c.name), c.type) for c in typed.inputs[name].columns] for name in typed.model.slots]
+    return replace(model.query, template=write(foreign, model.query.references, model.text, dialect, inputs))
 
 
 def _portable(data_type: DataType) -> DataType:

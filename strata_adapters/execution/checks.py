@@ -6,14 +6,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 
+from strata_adapters.analysis.query import Query
 from strata_adapters.changes.inputs import Input
 from strata_adapters.dialect import listed_columns
 from strata_adapters.errors import ModelError, WarehouseError
 from strata_adapters.execution.results import CheckResult, ModelResult
 from strata_adapters.keys import bare_column
 from strata_adapters.planning.reasons import counted
+from strata_adapters.project.cache import Cache
 from strata_adapters.project.contracts import require_column
 from strata_adapters.project.graph import OWN_ROWS, Check, Model
+from strata_adapters.project.typed_queries import Typing
 from strata_adapters.receipts import Receipt
 from strata_adapters.redaction import redact
 from strata_adapters.tables import Column, find_column
@@ -38,6 +41,7 @@ class Checker:
         self._inputs = inputs
         self._tables = {name: each.table() for name, each in inputs.items()}
         self._now = now
+        self._typing = Typing(warehouse, Cache(None))
 
     def check(
         self, columns: Sequence[Column], new: str, kept: str | None, *, all_rows: bool, by_key: bool = False
@@ -98,7 +102,7 @@ class Checker:
         if declared.kind == "references":
             return self._orphans(check, columns, new, tables[0])
         if check.query is not None:
-            sql = check.query.fill(tables, dialect, self._now)
+            sql = self._typed(check, check.query, columns).fill(tables, dialect, self._now)
             return sql if declared.kind == "query" else f"SELECT * FROM {new} AS strata_q WHERE NOT (\n{sql}\n)"
         if declared.kind == "in":
             values = ", ".join(dialect.from_text(text.value, named[0].type) for text in declared.values)
@@ -111,6 +115,12 @@ class Checker:
             f" WHERE {' AND '.join(f'{name} IS NOT NULL' for name in quoted)}"
             f" GROUP BY {', '.join(quoted)} HAVING COUNT(*) > 1"
         )
+
+    def _typed(self, check: Check, query: Query, columns: Sequence[Column]) -> Query:
+        def columns_of(name: str) -> Sequence[Column]:
+            return columns if name == OWN_ROWS else self._inputs[name].columns
+
+        return self._typing.query(query, check.declared.sql or check.declared.label, check.slots, columns_of, columns)
 
     def _orphans(self, check: Check, columns: Sequence[Column], new: str, table: str) -> str:
         quote, (name,), (key,) = self._dialect.quote, check.slots, check.declared.values

@@ -71,3 +71,5 @@ class Facts(TableFacts):
     expired_sources: Mapping[str, str]
     #: Of the other tables that its checks read: a digest of their content, a space, and one of their versions.
     check_inputs: str | None
+    #: Whether the table was built from another translation of its SQL than the exact one.
+    mistranslated: bool = False

@@ -28,6 +28,7 @@ _ASPECTS = {
     "config": "its configuration",
     "file": "its file",
 }
+_RETRANSLATED = (Reason(Code.DEFINITION_CHANGED, "the translation of its SQL changed"),)
 CHECKS_CHANGED = Reason(Code.DEFINITION_CHANGED, "the checks changed")
 
 
@@ -78,7 +79,7 @@ def judge(model: Model, facts: Facts, policy: Policy) -> Judgement:
         holds_history = receipt.accumulated and receipt.version and not forced
         refusal = history_refusal(model, redefined[0].detail) if holds_history else None
         return Judgement(Need.START_OVER, (*redefined, *broken, *forced), refusal=refusal)
-    reworded = _reworded(model, receipt)
+    reworded = _reworded(model, receipt) or _RETRANSLATED * facts.mistranslated
     lags = model.declared.staleness_ok or model.declared.frozen_after is not None
     mendable = facts.is_edited and not lags and not reworded and _renewal(model, facts, receipt) is Need.RECHECK
     if (broken and not mendable) or reworded:

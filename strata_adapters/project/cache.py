@@ -78,7 +78,7 @@ def _seal(body: str) -> str:
         root / "receipts.py",
         root / "tables.py",
         root / "changes" / "inventory.py",
-        *sorted((root / "analysis").glob("*.py")),
+        *sorted((root / "analysis").rglob("*.py")),
         Path((sqlglot and sqlglot.origin) or __file__),
     ]
     return digest([sha256(body.encode()).hexdigest(), [file_stamp(file) for file in code]])

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from strata_adapters.analysis.query import Query
+from strata_adapters.analysis.query import Foreign, Query
 from strata_adapters.dialect import Dialect
 from strata_adapters.keys import bare_column
 from strata_adapters.language.declarations import Text
@@ -17,6 +17,12 @@ from strata_adapters.project.settings_file import located
 # Known without sqlglot, which a run with nothing new to parse does not import.
 BACKTICK_DIALECTS = frozenset({"bigquery", "databricks", "doris", "hive", "mysql", "spark", "spark2", "starrocks"})
 BACKSLASH_DIALECTS = BACKTICK_DIALECTS | {"clickhouse", "redshift", "snowflake"}
+
+
+def dialect_identity(dialect: Dialect) -> list[object]:
+    """Changes when the plugin may write SQL in another way."""
+    plugin_file = getattr(sys.modules.get(type(dialect).__module__), "__file__", None)
+    return [dialect.name, file_stamp(Path(plugin_file)) if plugin_file else None, dict(dialect.spellings)]
 
 
 @dataclass(frozen=True)
@@ -31,9 +37,7 @@ class Compiler:
     @cached_property
     def identity(self) -> list[object]:
         """All that can alter a compilation, beside the text."""
-        plugin_file = getattr(sys.modules.get(type(self.dialect).__module__), "__file__", None)
-        stamp = file_stamp(Path(plugin_file)) if plugin_file else None
-        return [self.written_in, self.dialect.name, stamp, sorted(self.functions)]
+        return [self.written_in, *dialect_identity(self.dialect), sorted(self.functions)]
 
     def check_dialect(self) -> None:
         """Refuse a project's dialect that sqlglot does not know."""
@@ -53,7 +57,8 @@ class Compiler:
         def compute() -> Query:
             from strata_adapters.analysis.translation import translate
 
-            return translate(sql, origin, self.written_in, self.dialect, self.functions, expression)
+            given = Foreign(sql, self.written_in, tuple(sorted(self.functions)), expression, secret)
+            return translate(given, origin, self.dialect)
 
         return self.cache.get(["query", self.identity, sql, expression], Query, compute, secret=secret)
 

@@ -13,6 +13,9 @@ from strata_adapters.language.declarations import ContractColumn, MergeClauses, 
 from strata_adapters.project.graph import Source
 from strata_adapters.receipts import digest
 
+#: Marks a translation by the lists. A table without it was built from whatever sqlglot wrote.
+TRANSLATION = "translation"
+
 
 def define(
     declared: ModelDeclaration,
@@ -36,6 +39,7 @@ def define(
         "frozen_after": None if declared.frozen_after is None else str(declared.frozen_after.total_seconds()),
     }
     digests = {aspect: digest(value) for aspect, value in aspects.items() if value}
+    digests |= {TRANSLATION: "1"} if query.foreign else {}
     return {"sql": query.digest, "words": query.words} | digests | partition_aspect(keys)
 
 

@@ -165,10 +165,10 @@ def _on_warehouse(job: Job, sql: str, arrow: bool) -> Answer:
         with gate.request("query", None, writes=False):
             statement, relations = _sealed(loaded, sql, warehouse, known_functions_only=confined is None)
         reach = _reach(loaded, statement, warehouse)
+        tables = [warehouse.dialect.relation(relations[name]) for name in statement.slots]
+        sql = statement.sql(tables, warehouse, datetime.now(ZoneInfo(loaded.timezone)))
         if confined:
             reading.close()
-        tables = [warehouse.dialect.relation(relations[name]) for name in statement.slots]
-        sql = statement.query.fill(tables, warehouse.dialect, datetime.now(ZoneInfo(loaded.timezone)))
         with confined or warehouse as engine, _limited(job, engine):
             read = {**relations, **reach.models}
             reads = tuple(_read(engine, name, at, name in reach.models) for name, at in read.items())

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from uuid import uuid4
 
 from strata_adapters.commands.query.results import Read
 from strata_adapters.commands.query.statement import Statement
-from strata_adapters.errors import ModelError, ProjectError, did_you_mean
+from strata_adapters.errors import ModelError, ProjectError, WarehouseError, did_you_mean
 from strata_adapters.execution.pipeline import Pipeline
 from strata_adapters.language.declarations import locate
 from strata_adapters.project.graph import Source
+from strata_adapters.tables import Column
 from strata_adapters.warehouse import Warehouse
 
 if TYPE_CHECKING:
@@ -58,7 +59,10 @@ def on_warehouse(statement: Statement, pipeline: Pipeline, declared: Iterable[st
                 hint=did_you_mean(source.relation.name, declared) or "Check the name, and the warehouse.",
                 position=locate(statement.text, source.relation.name),
             )
-    sql = statement.query.fill(tables, dialect, pipeline.policy.local_now)
+    try:
+        sql = statement.sql(tables, warehouse, pipeline.policy.local_now)
+    except WarehouseError as error:
+        raise unknown or error from None
     return Resolved(warehouse, sql, tuple(reads.values()), unknown)
 
 
@@ -76,22 +80,32 @@ def on_lake(statement: Statement, pipeline: Pipeline, lake: Lake, models: Iterab
             mark = f"'{uuid4().hex}'"
             files[mark] = statement.sources[name]
             tables.append(f"(SELECT {mark})")
+
+    def with_files(sql: str) -> str:
+        for mark, source in files.items():
+            sql = (
+                sql.replace(mark, f"* FROM {pipeline.inputs.get(source.name).table()} AS strata_f")
+                if mark in sql
+                else sql
+            )
+        return sql
+
+    def describe(select: str) -> Sequence[Column]:
+        return lake.store.engine.describe(with_files(lake.plan_query(select).sql))
+
     try:
-        planned = lake.plan_query(statement.query.fill(tables, dialect, pipeline.policy.local_now))
+        planned = lake.plan_query(statement.sql(tables, pipeline.warehouse, pipeline.policy.local_now, describe))
     except NotFound:
         there = pipeline.warehouse.tables(list(statement.models.values()))
         if missing := next((name for name, relation in statement.models.items() if relation not in there), None):
             raise _not_built(missing, statement) from None
         raise
-    sql = planned.sql
-    for mark, source in files.items():
-        sql = sql.replace(mark, f"* FROM {pipeline.inputs.get(source.name).table()} AS strata_f")
     built = {_folded((*lake.address.home, name)) for name in models}
     reads = []
     for each in planned.reads:
         kind = "model" if _folded(each.entry.path) in built else each.entry.kind
         reads.append(Read(each.entry.name, kind, each.entry.coordinate, each))
-    return Resolved(lake.store.engine, sql, (*reads, *map(_source_read, files.values())))
+    return Resolved(lake.store.engine, with_files(planned.sql), (*reads, *map(_source_read, files.values())))
 
 
 def _folded(path: Iterable[str]) -> tuple[str, ...]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from sqlglot import exp
 
@@ -11,10 +12,12 @@ from strata_adapters.analysis.parsing import parse_sql
 from strata_adapters.analysis.query import Query, Reference
 from strata_adapters.errors import ProjectError
 from strata_adapters.language.declarations import Text, locate
+from strata_adapters.project.cache import Cache
 from strata_adapters.project.compiler import Compiler
 from strata_adapters.project.graph import Graph, Source
 from strata_adapters.project.linking import Linker, file_source
-from strata_adapters.tables import Relation
+from strata_adapters.project.typed_queries import Typing
+from strata_adapters.tables import Column, Relation
 from strata_adapters.warehouse import Warehouse
 
 _QUERIES = (exp.Query, exp.Values, exp.Pivot)
@@ -34,6 +37,20 @@ class Statement:
     written_in: str
     #: The command that builds a model.
     builder: str = "strata run"
+
+    def sql(
+        self,
+        tables: Sequence[str],
+        warehouse: Warehouse,
+        now: datetime,
+        describe: Callable[[str], Sequence[Column]] | None = None,
+    ) -> str:
+        """Over a table expression for each reference. Their columns are asked for only if it must be translated."""
+        columns = describe or warehouse.describe
+        query = Typing(warehouse, Cache(None)).query(
+            self.query, self.text, tables, lambda table: columns(f"SELECT * FROM {table} AS strata_q")
+        )
+        return query.fill(tables, warehouse.dialect, now)
 
 
 class StatementLinker(Linker):

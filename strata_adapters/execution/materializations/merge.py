@@ -135,7 +135,9 @@ class Merge(Materialization):
             )
             hint = "These rows differ, but tie on cdc_column. Use a finer column, or settle the tie in the SQL."
         refuse_duplicates(warehouse, rows, self._columns, key, "unique_key", hint)
-        condition = self._model.cdc_delete
+        condition, text = self._model.cdc_delete, self._clauses.cdc_delete
+        if condition and text:
+            condition = self._bound.typing.query(condition, text, (), lambda _: (), self._columns)
         deletes = condition.fill((), self._dialect, self._policy.local_now) if condition else "1 = 0"
         return (
             f"(SELECT {self._names}, CASE WHEN {deletes}\nTHEN 1 ELSE 0 END AS strata_deletes FROM {rows} AS strata_q)"
