@@ -178,7 +178,8 @@ _NARROWED = {
         "float": ["nullif(x, 0)"],
     },
     r"^\$float / ": {"number": ["nullif(i, 0)"]},
-    r"^(sqrt|ln|log\d*|power)\(": {"number": ["(abs(i) + 1)", "(abs(m) + 0.5)"], "binary": ["(abs(x) + 1)"]},
+    r"^(sqrt|ln|log\d*|power)\(": {"binary": ["(abs(x) + 1)"]},
+    r"^power\(": {"number": ["(abs(i) + 1)", "(abs(m) + 0.5)"]},
     r"^power": {"number2": ["2", "-0.5"], "binary2": ["2"]},
     r"^exp\(": {"number": ["i"], "binary": ["i"]},
     r"^make_date": {

@@ -188,11 +188,12 @@ def test_a_change_of_type_changes_the_translation(box):
 def test_a_declared_function_passes_as_written_and_has_a_type(box):
     foreign(
         box,
-        "model m { sql { select round(x) as r, substring(s, -1) as c, bit_count(i) / 2 as n from t } }",
-        'functions = ["round", "substring", "bit_count"]',
+        "model m { sql { select round(x) as r, substring(s, -1) as c, bit_count(i) / 2 as n,\n"
+        "extract(millennium from d) as e from t } }",
+        'functions = ["round", "substring", "bit_count", "extract"]',
     )
     assert box.run().ok
-    assert box.rows("m") == [("3.0", "c", "1")]
+    assert box.rows("m") == [("3.0", "c", "1", "3")]
 
 
 def test_a_partition_key_is_judged_too(box):

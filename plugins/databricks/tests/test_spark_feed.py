@@ -31,7 +31,7 @@ def test_keys_come_from_snapshots_until_a_column_is_made_anew(tmp_path, url_in_m
         lab.intercept, raw = watch, lab.quoted("raw")
         result = lab.refresh()
         assert result.keys and result.keys.count == 2, result.notes
-        assert not [sql for sql in sent if f"FROM {raw} AS" in sql or "mirror_" in sql]
+        assert not [sql for sql in sent if "DESCRIBE" not in sql and (f"FROM {raw} AS" in sql or "mirror_" in sql)]
 
         sent.clear()
         assert lab.run()[lab.name("m")].action == "skipped"

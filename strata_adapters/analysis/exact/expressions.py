@@ -12,17 +12,21 @@ from strata_adapters.analysis.exact.engines.engine import Engine
 from strata_adapters.analysis.exact.entries import AGGREGATES
 from strata_adapters.analysis.exact.scopes import Output, Scope
 from strata_adapters.analysis.exact.spelling import Over, Speller
-from strata_adapters.analysis.exact.syntax import given
+from strata_adapters.analysis.exact.syntax import WRITTEN, given
 from strata_adapters.analysis.exact.values import HOLES, PENDING, Unlisted, Value, in_words, made_of, widest
 from strata_adapters.analysis.query import NOW, slot
 from strata_adapters.analysis.references import stored_name
 from strata_adapters.analysis.volatility import clock_slot
+from strata_adapters.tables import DataType, Kind
 
 _AGGREGATE_NAMES = frozenset({*(entry.partition("(")[0] for entry in AGGREGATES), "count_if", "median", "stddev"})
 #: The name and the kind of each column.
 Kinds = Sequence[tuple[str, str]]
-#: Stands for those of a declared function, where the warehouse is asked what it gives.
-ARGUMENTS = "\0"
+_SAMPLES = {"text": Kind.STRING, "label": Kind.STRING, "bool": Kind.BOOL, "date": Kind.DATE, "json": Kind.JSON}
+_SAMPLES |= {"ts": Kind.TIMESTAMP, "tz": Kind.TIMESTAMPTZ, "bigint": Kind.INTEGER, "dec": Kind.DECIMAL}
+_SAMPLES |= {"fixed": Kind.DECIMAL, "float": Kind.FLOAT, "ratio": Kind.FLOAT, "real": Kind.FLOAT, "int": Kind.INTEGER}
+# As a bare argument of a declared function, these are no columns.
+_UNITS = frozenset({"year", "quarter", "month", "week", "isoweek", "day", "hour", "minute", "second", "millisecond"})
 _TO_THIS_ROW = "BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW"
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE)
 _OPERATOR_WORDS: dict[type[exp.Expr], str] = {
@@ -40,19 +44,26 @@ _OPERATOR_WORDS |= {exp.DPipe: "||", exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", ex
 class Pair:
     """From one dialect to another.
 
-    `asked` gives the columns of a query with such arguments: none if the warehouse refuses it, None if it is not there.
+    `describe` gives a query's columns: none if the warehouse refuses it, and None if there is no warehouse to ask.
     """
 
     source: Engine
     speller: Speller
     declared: Collection[str]
-    asked: Callable[[str, Sequence[Value]], Kinds | None]
+    describe: Callable[[str], Kinds | None]
 
     def name(self, identifier: exp.Identifier) -> str:
         return stored_name(identifier, self.speller.dialect)
 
     def quote(self, name: str) -> str:
         return self.speller.dialect.quote(name)
+
+    def sample(self, value: Value) -> str:
+        """Something of the value's type that needs no table."""
+        if value.constant is not None or value.kind not in _SAMPLES:
+            return "NULL" if value.constant is None else value.sql
+        data_type = DataType(_SAMPLES[value.kind], "INTEGER" * (value.kind == "int"), 38, 9)
+        return self.speller.dialect.cast("NULL", data_type)
 
     def need(self, trait: str, construct: str, node: exp.Expr) -> None:
         if trait not in self.speller.target.traits:
@@ -159,7 +170,7 @@ class Expressions:
             self._name_of(node),
             in_words(each.sql[:40] if each.constant else each.kind for each in seen.values()),
         )
-        is_function = name.isidentifier() and name != "extract" and name != "cast"
+        is_function = name.isidentifier() and name != "cast"
         if isinstance(node, exp.Anonymous) and name == "extract":
             construct = f"extract({node.expressions[0].name})"
         elif name:
@@ -248,6 +259,8 @@ class Expressions:
             holder = self._scope.windows.get(holder.alias.lower()) or exp.Window(first=f"the window {holder.alias}")  # type: ignore[assignment]
         groups = [self.value(each) for each in clauses.get("partition_by", ())]
         keys = [(each, self.value(each.this)) for each in clauses["order"].expressions] if "order" in clauses else []
+        if "spec" in clauses and clauses["spec"].find(exp.Interval):
+            keys = [(key, self._speller.settled(value)) for key, value in keys]
         words = [f"PARTITION BY {', '.join(each.sql for each in groups)}"] * bool(groups)
         words += [f"ORDER BY {self.window_order(keys)}"] if keys else []
         if frame := clauses.get("spec"):
@@ -274,13 +287,15 @@ class Expressions:
         return f"{kind} BETWEEN {ends[0]} AND {ends[1]}"
 
     def _distance(self, node: exp.Expr, keys: Sequence[Value] | None) -> str:
-        is_days = isinstance(node, exp.Interval) and node.text("unit") == "day"
+        is_days = isinstance(node, exp.Interval) and node.text("unit").lower() == "day"
         amount, kinds = node.this if is_days else node, HOLES["local" if is_days else "exact"]
         fits = not is_days if keys is None else all(key.kind in (*kinds, PENDING) for key in keys)
         if not (fits and isinstance(amount, exp.Literal) and amount.is_number and amount.name.isdecimal()):
             raise Unlisted("this bound of a frame", node)
         if keys is not None:
             self._pair.need("range distances", "a distance in a RANGE frame", node)
+            if "dates as numbers" in self._speller.target.traits and all(key.kind == "date" for key in keys):
+                return amount.name
         return f"INTERVAL '{amount.name}' DAY" if is_days else amount.name
 
     def _from_subquery(self, node: exp.Expr) -> Value:
@@ -331,13 +346,17 @@ class Expressions:
         if not isinstance(inner, exp.Anonymous):
             raise Unlisted(f"this form of {self._name_of(node)}()", node)
         name = f"{node.this.sql(comments=False)}.{inner.name}" if isinstance(node, exp.Dot) else inner.name
-        sql = f"{name}({', '.join(map(argument, inner.expressions))})"
-        found = self._pair.asked(f"SELECT {name}({ARGUMENTS}){' OVER (ORDER BY 1)' * bool(over.window)} AS v", parts)
+        form = inner.meta.get(WRITTEN) or ", ".join(["{}"] * len(inner.expressions))
+        sql = f"{name}({form.format(*map(argument, inner.expressions))})"
+        # The same call over values that need no table.
+        trial = (
+            form.format(*map(self._pair.sample, parts))
+            if WRITTEN in inner.meta
+            else ", ".join(map(self._pair.sample, parts))
+        )
+        found = self._pair.describe(f"SELECT {name}({trial}){' OVER (ORDER BY 1)' * bool(over.window)} AS v")
         kind = PENDING if found is None else found[0][1] if found else "other"
         sql += f" WITHIN GROUP ({argument(node.expression)})" if isinstance(node, exp.WithinGroup) else ""
         sql += f" FILTER (WHERE {over.only.sql})" if over.only else ""
         value = made_of(parts, sql + over.window, kind)
         return replace(value, reads_rows=True)
-
-
-_UNITS = frozenset({"year", "quarter", "month", "week", "isoweek", "day", "hour", "minute", "second", "millisecond"})

@@ -263,7 +263,7 @@ class Queries:
         expressions, fold = self.expressions(Scope()), pair.speller.dialect.fold
         if function in pair.declared:
             sql = expressions.value(node.this).sql
-            found = pair.asked(f"SELECT * FROM {sql} AS strata_t", ())
+            found = pair.describe(f"SELECT * FROM {sql} AS strata_t")
             rows = Rows("", [Output(each, Value("", kind)) for each, kind in found or ()], found is None)
             return f"(SELECT * FROM {sql} AS strata_t)", fold(function), rows
         try:

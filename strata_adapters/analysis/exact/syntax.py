@@ -20,7 +20,10 @@ _TYPES |= dict.fromkeys([_T.TIMESTAMPTZ, _T.TIMESTAMPLTZ], "timestamptz")
 _KEYWORD_CALLS = frozenset({"cast", "try_cast", "safe_cast", "extract", "if", "exists", "any", "all"})
 _INNER_KEYWORDS = frozenset({TokenType.FROM, TokenType.FOR, TokenType.IN, TokenType.ALIAS})
 _PLAIN_CALLS = frozenset({"quantile_cont", "arg_min", "arg_max", "date_part", "floor", "ceil", "listagg"})
+_JSON_CALLS = ("json_extract", "json_extract_string")
 _MULTIPLES = {"week": (7, "day"), "quarter": (3, "month")}
+#: In the `meta` of a call whose arguments were not set apart by commas: a format for how they were.
+WRITTEN = "written"
 _MARK = "strata_call_"
 
 
@@ -53,8 +56,10 @@ def parse_keeping(sql: str, dialect: str, names: Collection[str], *, all_calls: 
     return tree
 
 
-def call(name: str, *arguments: exp.Expr | None) -> exp.Anonymous:
-    return exp.Anonymous(this=name, expressions=[each for each in arguments if each is not None])
+def call(name: str, *arguments: exp.Expr | None, form: str = "") -> exp.Anonymous:
+    node = exp.Anonymous(this=name, expressions=[each for each in arguments if each is not None])
+    node.meta.update({WRITTEN: form} if form else {})
+    return node
 
 
 def given(node: exp.Expr) -> set[str]:
@@ -82,22 +87,35 @@ def _plain(node: exp.Expr) -> exp.Expr:
             return exp.Literal.string(node.name)
         case exp.Trim() if not node.args.get("collation"):
             side = {"LEADING": "l", "TRAILING": "r"}.get(node.text("position").upper(), "")
-            return call(f"{side}trim", node.this, node.expression)
+            characters = "{1} " * bool(node.expression)
+            form = f"{node.text('position') or 'BOTH'} {characters}FROM {{0}}"
+            return call(f"{side}trim", node.this, node.expression, form="" if side else form)
         case exp.Extract() if isinstance(node.this, exp.Var | exp.Literal):
-            return call("extract", exp.Literal.string(node.name.lower()), node.expression)
+            form = re.sub(r"\W", "", node.name) + " FROM {1}"
+            return call("extract", exp.Literal.string(node.name.lower()), node.expression, form=form)
         case exp.Substring() if node.args.get("start"):
             return call("substring", node.this, node.args["start"], node.args.get("length"))
         case exp.StrPosition() if given(node) == {"this", "substr"}:
-            return call("position", node.args["substr"], node.this)
+            return call("position", node.args["substr"], node.this, form="{} IN {}")
         case exp.If() if not (isinstance(node.parent, exp.Case) and node.arg_key == "ifs"):
             return exp.Case(ifs=[exp.If(this=node.this, true=node.args["true"])], default=node.args.get("false"))
         case exp.Anonymous() if node.name.lower() == "iff" and len(node.expressions) == 3:
             return _plain(exp.If(**dict(zip(("this", "true", "false"), node.expressions, strict=True))))
+        case exp.Anonymous() if node.name.lower() in _JSON_CALLS and _is_path(node.expressions[1:]):
+            return _members(node.expressions[0], node.expressions[1].name.split(".")[1:], node.name)
         case exp.IgnoreNulls() if isinstance(node.this, exp.Anonymous) and node.this.expressions:
             first, *others = node.this.expressions
             return call(node.this.name, exp.IgnoreNulls(this=first), *others)
         case exp.JSONExtract() | exp.JSONExtractScalar() if isinstance(node.expression, exp.JSONPath):
-            return _members(node)
+            _, *keys = node.expression.expressions
+            if (
+                keys
+                and not node.expressions
+                and all(isinstance(key, exp.JSONPathKey) and isinstance(key.this, str) for key in keys)
+            ):
+                return _members(
+                    node.this, [key.this for key in keys], _JSON_CALLS[isinstance(node, exp.JSONExtractScalar)]
+                )
     return node
 
 
@@ -110,7 +128,7 @@ def _cast(node: exp.Cast) -> exp.Expr:
         for each in node.to.expressions
     ]
     sizes += [exp.Literal.number(0)] * (name == "decimal" and len(sizes) == 1)
-    return call(f"{'try_cast' if isinstance(node, exp.TryCast) else 'cast'} as {name}", node.this, *sizes)
+    return call(f"{'try_cast' if node.args.get('safe') else 'cast'} as {name}", node.this, *sizes)
 
 
 def _interval(node: exp.Interval) -> exp.Expr:
@@ -127,19 +145,17 @@ def _interval(node: exp.Interval) -> exp.Expr:
 
 def _multiple(times: exp.Expr, one: exp.Expr) -> exp.Expr | None:
     is_one = isinstance(one, exp.Interval) and one.this == exp.Literal.number(1)
+    if is_one and times.unnest().is_int:  # so that it is not taken for a constant interval, whose type may differ
+        times = call("cast as integer", times)
     return exp.Interval(this=times, unit=one.args.get("unit")) if is_one else None
 
 
-def _members(node: exp.Expr) -> exp.Expr:
-    _, *keys = node.expression.expressions
-    if (
-        not keys
-        or node.expressions
-        or not all(isinstance(key, exp.JSONPathKey) and isinstance(key.this, str) for key in keys)
-    ):
-        return node
-    value: exp.Expr = node.this
-    for key in keys:
-        is_text = key is keys[-1] and isinstance(node, exp.JSONExtractScalar)
-        value = call("json_extract_string" if is_text else "json_extract", value, exp.Literal.string(key.this))
-    return value
+def _is_path(arguments: list[exp.Expr]) -> bool:
+    return len(arguments) == 1 and arguments[0].is_string and bool(re.fullmatch(r"\$(\.\w+)+", arguments[0].name))
+
+
+def _members(value: exp.Expr, keys: list[str], last: str) -> exp.Expr:
+    """A call for each key of a JSON path."""
+    for key in keys[:-1]:
+        value = call(_JSON_CALLS[0], value, exp.Literal.string(key))
+    return call(last, value, exp.Literal.string(keys[-1]))

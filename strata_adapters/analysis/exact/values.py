@@ -15,8 +15,8 @@ PENDING = "pending"
 NUMBERS = ("int", "bigint", "fixed", "dec", "ratio", "float")
 #: `midnight` is a timestamp made from a date, which the warehouse may still hold as a date.
 TIMES = ("date", "midnight", "ts", "tz")
-_ORDERED = frozenset({*NUMBERS, *TIMES, "real", "bool", "label"})
-_ALL = _ORDERED | {"text", "json", "other"}
+_ORDERED = frozenset({*NUMBERS, *TIMES, "real", "label"})
+_ALL = _ORDERED | {"text", "bool", "json", "other"}
 
 #: What each hole of a pattern takes.
 HOLES: dict[str, Collection[str]] = {
@@ -36,7 +36,7 @@ HOLES: dict[str, Collection[str]] = {
     "order": ("order",),
     "value": _ALL,
     "any": _ALL,
-    "same": _ORDERED | {"text"},
+    "same": _ORDERED | {"text", "bool"},
     "ordered": _ORDERED,
 }
 #: The values in these holes are brought to one kind.

@@ -10,12 +10,12 @@ from sqlglot.errors import SqlglotError
 
 from strata_adapters.analysis.exact.engines import engine_of, source_engine
 from strata_adapters.analysis.exact.engines.engine import STANDARD
-from strata_adapters.analysis.exact.expressions import ARGUMENTS, Kinds, Pair
+from strata_adapters.analysis.exact.expressions import Kinds, Pair
 from strata_adapters.analysis.exact.queries import Input, Queries
 from strata_adapters.analysis.exact.scopes import Scope
 from strata_adapters.analysis.exact.spelling import Speller
 from strata_adapters.analysis.exact.syntax import parse_keeping, read_tree
-from strata_adapters.analysis.exact.values import Unlisted, Value, kind_of
+from strata_adapters.analysis.exact.values import Unlisted, kind_of
 from strata_adapters.analysis.parsing import refusing_failures
 from strata_adapters.analysis.query import Foreign, Reference, slot
 from strata_adapters.analysis.references import reference_to
@@ -23,16 +23,12 @@ from strata_adapters.analysis.splicing import own_name
 from strata_adapters.dialect import Dialect
 from strata_adapters.errors import Position, ProjectError
 from strata_adapters.language.declarations import Text, locate
-from strata_adapters.tables import Column, DataType, Kind
+from strata_adapters.tables import Column
 
 #: The columns of a table; None if they are not known.
 Columns = Sequence[Column] | None
 #: The columns that the warehouse gives a query; None if it refuses that.
 Describe = Callable[[str], Columns]
-
-_SAMPLES = {"text": Kind.STRING, "label": Kind.STRING, "bool": Kind.BOOL, "date": Kind.DATE, "json": Kind.JSON}
-_SAMPLES |= {"ts": Kind.TIMESTAMP, "tz": Kind.TIMESTAMPTZ, "bigint": Kind.INTEGER, "dec": Kind.DECIMAL}
-_SAMPLES |= {"fixed": Kind.DECIMAL, "float": Kind.FLOAT, "ratio": Kind.FLOAT, "real": Kind.FLOAT}
 
 
 class _StandardSQL(Dialect):
@@ -74,12 +70,11 @@ def write(
         number = references.index(reference if reference in alike else alike[0])
         return slot(number), own_name(table, number), kinds(inputs[number] if inputs else None)
 
-    def asked(sql: str, arguments: Sequence[Value]) -> Kinds | None:
-        samples = ", ".join(_sample(each, dialect) for each in arguments)
-        return kinds(describe(sql.replace(ARGUMENTS, samples)) or ()) if describe else None
+    def kinds_of_query(sql: str) -> Kinds | None:
+        return kinds(describe(sql) or ()) if describe else None
 
     speller = Speller(target, _StandardSQL(dialect) if target is STANDARD else dialect)
-    queries = Queries(Pair(source_engine(foreign.dialect), speller, foreign.functions, asked), input_at)
+    queries = Queries(Pair(source_engine(foreign.dialect), speller, foreign.functions, kinds_of_query), input_at)
     try:
         with refusing_failures(origin):
             tree = read_tree(foreign.sql, foreign.dialect, foreign.functions)
@@ -119,15 +114,6 @@ def _position(unlisted: Unlisted, sql: str, origin: Text) -> Position:
     line = sql.rfind("\n", 0, min(starts)) + 1
     found = sql.lower().rfind(word.lower(), line, min(starts) + len(word)) if len(word) > 3 else -1
     return origin.position(found if found >= 0 else min(starts))
-
-
-def _sample(value: Value, dialect: Dialect) -> str:
-    """Something of the value's type that needs no table."""
-    if value.constant is not None:
-        return value.sql
-    if value.kind == "int":
-        return "CAST(NULL AS INTEGER)"
-    return dialect.cast("NULL", DataType(_SAMPLES[value.kind], "", 38, 9)) if value.kind in _SAMPLES else "NULL"
 
 
 def _through_sqlglot(sql: str, foreign: Foreign, dialect: Dialect) -> str:

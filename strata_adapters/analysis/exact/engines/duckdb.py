@@ -10,6 +10,7 @@ _SPACES = " \xa0\u1680" + "".join(map(chr, range(0x2000, 0x200B))) + "\u202f\u20
 _PARTS = {part: part for part in (*CALENDAR_PARTS, *CLOCK_PARTS, *WEEK_PARTS, "dayofweek", "epoch")}
 _PARTS |= {"dow": "dayofweek", "doy": "dayofyear"}
 _MONTHS = "(year($time2) - year($time)) * {} + {part}($time2) - {part}($time)"
+_UNITS = ("year", "month", "day", *CLOCK_PARTS)
 _SECONDS = {"hour": 3600, "minute": 60, "second": 1}
 _SYNONYMS = {"len": "length", "char_length": "length", "ucase": "upper", "lcase": "lower", "ceiling": "ceil"}
 _SYNONYMS |= {"log": "log10", "dayofmonth": "day", "weekofyear": "week", "mean": "avg", "any_value": "min"}
@@ -30,6 +31,10 @@ _READINGS = {
     "avg($real)": "avg(cast($real as double))",
     "median($binary)": "quantile_cont($binary, 0.5)",
     "percentile_cont($fraction) within group (order by $binary)": "quantile_cont($binary, $fraction)",
+    "min($bool)": "bool_and($bool)",
+    "max($bool)": "bool_or($bool)",
+    "pi()": "3.141592653589793e0",
+    "cast($integer as hugeint)": "cast($integer as decimal(38, 0))",
     "count()": "count(*)",
     "count_if($bool)": "sum(cast($bool as integer))",
     "sum($bool)": "sum(cast($bool as integer))",
@@ -61,6 +66,8 @@ _READINGS = {
     "monthname($time)": "strftime($time, '%B')",
     **{f"date({kind})": f"cast({kind} as date)" for kind in ("$time", "$text")},
     "date_trunc('hour', $tz)": "cast(date_trunc('hour', cast($tz as timestamp)) as timestamptz)",
+    **{f"interval ($integer) {unit} + $time": f"$time + interval ($integer) {unit}" for unit in _UNITS},
+    **{f"date_add($time, interval ($integer) {unit})": f"$time + interval ($integer) {unit}" for unit in _UNITS},
     "$integer + $date": "$date + $integer",
     "$tz at time zone $zone": "timezone($zone, $tz)",
     "strptime($text, '%Y-%m-%d %H:%M:%S')": "cast($text as timestamp)",

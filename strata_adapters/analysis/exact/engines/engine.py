@@ -112,6 +112,16 @@ def _to_digits() -> str:
 IN_LAST_DIGITS = half_away("($float * 1e$scale)")
 
 
+def logarithms(to_base_ten: str) -> dict[str, str]:
+    """For an engine in which those of zero and of negative numbers are no floats."""
+    zero, negative = double("'-Infinity'"), double("'NaN'")
+    start = f"CASE WHEN $number = 0 THEN {zero} WHEN $number < 0 THEN {negative}"
+    return {
+        f"{name}($number)": f"{start} ELSE {own}({double('$number')}) END"
+        for name, own in (("ln", "LN"), ("log10", to_base_ten))
+    }
+
+
 def infinite_quotient(infinity: str = "Infinity") -> dict[str, str]:
     """For an engine in which division by zero fails."""
     top, bottom = double("$number"), f"NULLIF({double('$number2')}, 0)"

@@ -12,6 +12,7 @@ from strata_adapters.analysis.exact.engines.engine import (
     as_duckdb,
     double,
     infinite_quotient,
+    logarithms,
     same,
     shifts,
     with_types,
@@ -33,7 +34,8 @@ _SPELLINGS = {
     # Numbers. A sum of integers may be a NUMERIC.
     **infinite_quotient(),
     "$integer // $integer2": "CAST(DIV($integer, $integer2) AS BIGINT)",
-    "log10($number)": f"LOG({double('$number')})",
+    **logarithms("LOG"),
+    "sqrt($number)": f"CASE WHEN $number < 0 THEN {double(repr('NaN'))} ELSE SQRT({double('$number')}) END",
     **same(*(f"cast(${kind} as {name})" for kind in ("dec", "float") for name in INTEGERS)),
     # A cast to NUMERIC keeps 15 digits, and TO_CHAR as many as it is asked for.
     "round($float, $digits)": "CASE WHEN ABS($float) < 1e16"

@@ -14,6 +14,7 @@ from strata_adapters.analysis.exact.engines.engine import (
     as_duckdb,
     double,
     infinite_quotient,
+    logarithms,
     same,
     shifts,
     with_types,
@@ -56,11 +57,7 @@ _SPELLINGS = {
         for name in ("floor", "ceil")
     },
     # Spark gives NULL for the logarithm of what is not positive.
-    **{
-        f"{name}($number)": f"CASE WHEN $number = 0 THEN {double(repr('-Infinity'))} WHEN $number < 0"
-        f" THEN {double(repr('NaN'))} ELSE {name.upper()}($number) END"
-        for name in ("ln", "log10")
-    },
+    **logarithms("LOG10"),
     "random()": "RAND()",
     **{f"cast($float as {name})": f"CAST(RINT($float) AS {name.upper()})" for name in INTEGERS},
     # Text
@@ -135,7 +132,10 @@ _READINGS = {
     **COMMON_READINGS,
     **WHOLE_PARTS,
     **SPACE_TRIMS,
+    **{f"$date {sign} interval $count day": f"$date {sign} $count" for sign in "+-"},
     **shifts(keeps_dates=True),
+    # A multiple of a day is an interval of seconds, which makes an instant of a date.
+    **{f"$day {sign} $integer * interval '1' day": f"cast($day {sign} $integer as timestamptz)" for sign in "+-"},
     **as_duckdb("$integer / $integer2", "avg($integer)", "power($number, $number2)", "ifnull($any, $any2)"),
     **as_duckdb("stddev($binary)", "stddev_samp($binary)", "stddev_pop($binary)"),
     **as_duckdb(*(f"{part}($time)" for part in (*CALENDAR_PARTS, "hour", "minute")), "$date + $int", "$date - $int"),
@@ -168,14 +168,8 @@ SPARK = Engine(
     readings=_READINGS,
     traits=frozenset(
         {
-            "rows",
-            "range",
-            "range distances",
-            "rollup",
-            "except all",
-            "values",
-            "null order in windows",
-            "float exponents",
+            *("rows", "range", "range distances", "dates as numbers", "rollup", "except all", "values"),
+            *("null order in windows", "float exponents"),
         }
     ),
     formats=_FORMATS | {"T": "'T'", "Z": "'Z'"},
