@@ -138,9 +138,11 @@ _COLUMNS_OF = {
 }
 _COLUMNS_OF |= {"number": "imx", "binary": "ix", "measure": "imxr", "text": "s", "bool": "b", "date": "d", "day": "d"}
 _COLUMNS_OF |= {"ts": "t", "tz": "z", "local": "dt", "time": "dtz", "printable": "simd", "value": "sim"}
-_COLUMNS_OF |= {"any": "sim", "same": "smd", "ordered": "imxt"}
+_COLUMNS_OF |= {"any": "sim", "same": "smd", "ordered": "imxt", "shown": "imd"}
 _CONSTANTS = {
     "count": ["1", "-13", "24"],
+    "hours": ["1", "19"],
+    "minutes": ["0", "60"],
     "size": ["0", "2"],
     "position": ["1", "3"],
     "digits": ["0", "2"],
@@ -153,10 +155,10 @@ _CONSTANTS = {
     "escape": ["'!'"],
     "regex": [r"'^a.*e$'", r"'\d\d$|^(b|S)\w+'", r"'[^a-z\s]'", "'a|[x-z]+'"],
     "span": [r"'\d+'", "'^a.'", r"'.$'", "'[ab]'"],
-    "capture": [r"'a(.*)$'", "'b([0-9]+)'"],
+    "capture": [r"'a(.*)$'", "'b([0-9]+)'", "'a([^&c]+)'"],
     "replacement": ["'<>'", "''"],
     "key": ["'k'"],
-    "zone": ["'Asia/Kolkata'"],
+    "zone": ["'Asia/Kolkata'", "'America/Los_Angeles'"],
     "document": ["doc"],
     "order": ["s2 desc, id"],
     "ratio": ["(m / 8)"],
@@ -192,6 +194,9 @@ _NARROWED = {
     r"like \$string$": {"string": [r"'a\_c\%'"]},
     r"\$date [+-] \$integer|\$integer \+": {"integer": ["i"]},
     r"generate_series\(\$date": {"date2": ["d + cast(i as integer)"]},
+    r"^(epoch_ms|to_timestamp)": {"integer": ["i", "n * 1234567891"], "float": ["x", "(x + 1740000000)"]},
+    r"^unnest\(range\(\$date": {"date2": ["d + i", "date '2025-04-30'"]},
+    r"^concat_ws": {"*shown": ["i, s, d", "s2, m, b, t"]},
     r"^pow\(": {"*value": ["i, 2"]},
     r"^strptime.*%H": {"text": ["'2025-03-09 02:30:07'"]},
     r"^(round|trunc|floor|ceil)\(\$(float|binary)": {"float": ["x", "wide"], "binary": ["i", "x", "wide"]},

@@ -22,7 +22,6 @@ from strata_adapters.tables import Column
 
 HERE = Path(__file__).parent
 CLOUDS = ["bigquery", "redshift", "snowflake"]
-ON_POSTGRES = [pytest.mark.slow, pytest.mark.xdist_group("places on postgres")]
 
 
 def translated(sql, dialect, written_in="duckdb", columns_of=lambda _: samples.columns()):
@@ -49,6 +48,8 @@ def value(sql, dialect, written_in="duckdb"):
         ("select try_cast(s as int) from t", "try_cast as integer"),
         ("select x // 2 from t", "the operator // of double, 2"),
         ("select t - t2 from t", "the operator - of timestamp, timestamp"),
+        ("select z - z2 > interval 1 day from t", "the operator - of timestamptz, timestamptz"),
+        ("select concat_ws('|', s, x) from t", "concat_ws("),
         ("select strftime(t, '%U') from t", "strftime(…, '%U')"),
         (r"select regexp_matches(s, '\bx') from t", "regexp_matches("),
         ("select regexp_replace(s, 'a|ab', '') from t", "regexp_replace("),
@@ -90,6 +91,11 @@ def test_on_redshift(written, sent):
 def test_replacing_the_first_match_is_refused_where_every_match_would_go(dialect):
     with pytest.raises(ProjectError, match="regexp_replace"):
         value("regexp_replace(s, 'a', 'b')", dialect)
+
+
+def test_a_cast_to_text_does_not_hide_that_the_warehouse_lacks_the_function():
+    with pytest.raises(ProjectError, match=r"concat_ws\(.*to redshift"):
+        value("concat_ws('|', i, s)", "redshift")
 
 
 @pytest.mark.parametrize("name", ENGINES)

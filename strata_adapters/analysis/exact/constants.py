@@ -10,6 +10,8 @@ from strata_adapters.analysis.exact.values import Value
 
 _NUMBERS = {
     "count": r"-?\d{1,9}",
+    "hours": r"1?\d",
+    "minutes": r"\d{1,3}",
     "size": r"\d{1,9}",
     "position": r"[1-9]\d{0,8}",
     "digits": r"\d|1[01]",
@@ -19,7 +21,7 @@ _NUMBERS = {
     "divisor": r"-?(?=.*[1-9])[\d.]+",
 }
 _SIGN = r"\\[.^$*+?()\[\]{}|\\/-]"
-_MEMBER = r"(?:[A-Za-z0-9]-[A-Za-z0-9]|[^\\\[\]^&-]|\\[dws.])"
+_MEMBER = r"(?:[A-Za-z0-9]-[A-Za-z0-9]|[^\\\[\]^&-]|&(?!&)|\\[dws.])"
 _ATOM = rf"(?:[^.^$*+?()\[\]{{}}|\\]|\.|{_SIGN}|\\[dwsDWS]|\[\^?{_MEMBER}+-?\])"
 _FIXED = rf"{_ATOM}(?:\{{[1-9]\d?\}})?"
 _REPEAT = r"(?:[*+?]|\{\d\d?(?:,\d?\d?)?\})"

@@ -77,8 +77,8 @@ TIME = {
     "make_date($integer, $integer2, $integer3)": "date",
     "$date - $date2": "int",
     **dict.fromkeys(["epoch_us($ts)", "epoch_us($tz)"], "bigint"),
-    "to_timestamp($integer)": "tz",
-    "timezone($zone, $tz)": "ts",
+    **dict.fromkeys(["to_timestamp($integer)", "to_timestamp($float)", "timezone($zone, $ts)"], "tz"),
+    **dict.fromkeys(["epoch_ms($integer)", "timezone($zone, $tz)"], "ts"),
     **dict.fromkeys(["strftime($local, $dayformat)", "strftime($ts, $format)", "strftime($tz, $format)"], "text"),
     "strptime($text, $wholeday)": "midnight",
 }
@@ -100,7 +100,7 @@ CASTS = {
 }
 SERIES = {
     "unnest(generate_series($integer, $integer2))": "bigint",
-    "unnest(generate_series($date, $date2, interval 1 day))": "ts",
+    **{f"unnest(generate_series($date, $date2, interval 1 {unit}))": "ts" for unit in ("day", "month")},
 }
 #: Each skips the rows in which its first argument is NULL, which is how FILTER is written.
 AGGREGATES = {

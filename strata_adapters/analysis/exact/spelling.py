@@ -108,7 +108,7 @@ class Speller:
             node.replace(nodes if len(nodes) > 1 else nodes[0])
 
         def value_of(node: exp.Expr) -> Value:
-            node = node.unnest()
+            node = (node.expressions[0].this if isinstance(node, exp.Order) else node).unnest()
             if id(node) not in known:
                 value = (
                     self.literal(node, DUCKDB)
@@ -135,6 +135,8 @@ class Speller:
 
     def _fitted(self, arguments: Arguments, engine: Engine) -> Arguments | None:
         """The arguments as the holes take them; None if one does not fit."""
+        if "shown" in arguments and all(value.kind in ("text", "null", PENDING) for value in arguments["shown"]):
+            return None  # with nothing to cast, the reading would mean itself
         shared = [hole for hole in arguments if _sort(hole) in UNIFIED]
         unified = self.unified([value for hole in shared for value in arguments[hole]])
         if unified is None:
@@ -156,6 +158,8 @@ class Speller:
             return None if text is None else replace(value, constant=text)
         if value.kind in (*HOLES[hole], "null", PENDING):
             return value
+        if hole == "shown":
+            return self.cast(value, "varchar")
         if hole == "ts" and (value.kind == "midnight" or (value.kind == "date" and engine.is_reference)):
             return self.settled(value) if value.kind == "midnight" else self.cast(value, "timestamp")
         return None

@@ -34,6 +34,8 @@ HOLES: dict[str, Collection[str]] = {
     "printable": ("text", "label", "int", "bigint", "fixed", "date"),
     "document": ("json", "text"),
     "order": ("order",),
+    # For values that are not all text yet. They are cast on their way in.
+    "shown": ("text",),
     "value": _ALL,
     "any": _ALL,
     "same": _ORDERED | {"text", "bool"},

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from strata_adapters.analysis.exact.engines.engine import Engine, same
-from strata_adapters.analysis.exact.entries import CALENDAR_PARTS, CLOCK_PARTS, ENTRIES, SHIFTS, WEEK_PARTS
+from strata_adapters.analysis.exact.entries import CALENDAR_PARTS, CLOCK_PARTS, ENTRIES, SHIFTS, SIGNS, WEEK_PARTS
 
 # What `trim` removes: Unicode's space separators.
 _SPACES = " \xa0\u1680" + "".join(map(chr, range(0x2000, 0x200B))) + "\u202f\u205f\u3000"
@@ -12,6 +12,10 @@ _PARTS |= {"dow": "dayofweek", "doy": "dayofyear"}
 _MONTHS = "(year($time2) - year($time)) * {} + {part}($time2) - {part}($time)"
 _UNITS = ("year", "month", "day", *CLOCK_PARTS)
 _SECONDS = {"hour": 3600, "minute": 60, "second": 1}
+_ELAPSED = "(epoch_us(${0}) - epoch_us(${0}2))"
+# Between instants DuckDB counts the days of the calendar, so only a span that is shorter than any day is elapsed time.
+_SPANS = [("ts", "$count", unit, seconds) for unit, seconds in (_SECONDS | {"day": 86400}).items()]
+_SPANS += [("tz", "$hours" if unit == "hour" else "$minutes", unit, seconds) for unit, seconds in _SECONDS.items()]
 _SYNONYMS = {"len": "length", "char_length": "length", "ucase": "upper", "lcase": "lower", "ceiling": "ceil"}
 _SYNONYMS |= {"log": "log10", "dayofmonth": "day", "weekofyear": "week", "mean": "avg", "any_value": "min"}
 _SYNONYMS |= {"stddev": "stddev_samp", "variance": "var_samp", "countif": "count_if"}
@@ -51,14 +55,28 @@ _READINGS = {
     "starts_with($text, $text2)": "strpos($text, $text2) = 1",
     "ends_with($text, $text2)": "right($text, length($text2)) = $text2",
     "$text ilike $text2": "lower($text) like lower($text2)",
+    "concat_ws($string, $*shown)": "concat_ws($string, $*shown)",
     "string_agg($text)": "string_agg($text, ',')",
+    "string_agg($shown)": "string_agg($shown, ',')",
+    "string_agg($shown, $string)": "string_agg($shown, $string)",
+    "string_agg($shown, $string order by $order)": "string_agg($shown, $string order by $order)",
     "string_agg(distinct $text, $string)": "string_agg(distinct $text, $string order by $text)",
     # Time
     **{f"extract({part} from $time)": f"{name}($time)" for part, name in _PARTS.items()},
     **{f"date_part('{part}', $time)": f"{name}($time)" for part, name in _PARTS.items()},
     **{
-        f"{start}$ts - $ts2)": "(epoch_us($ts) - epoch_us($ts2)) / 1000000"
-        for start in ("epoch(", "extract(epoch from ")
+        f"{start}$ts - $ts2)": f"{_ELAPSED.format('ts')} / 1000000"
+        for start in ("epoch(", "extract(epoch from ", "date_part('epoch', ")
+    },
+    **{
+        f"{start}$ts - $ts2)": f"{_ELAPSED.format('ts')} // 86400000000"
+        for start in ("extract(day from ", "date_part('day', ")
+    },
+    **{
+        f"${kind} - ${kind}2 {sign} interval ({amount}) {unit}": f"{_ELAPSED.format(kind)} {sign}"
+        f" cast({amount} as bigint) * {seconds}000000"
+        for kind, amount, unit, seconds in _SPANS
+        for sign in SIGNS
     },
     "epoch($time)": "epoch_us($time) / 1000000",
     "dayofweek($time)": "isodow($time) % 7",
@@ -69,7 +87,7 @@ _READINGS = {
     **{f"interval ($integer) {unit} + $time": f"$time + interval ($integer) {unit}" for unit in _UNITS},
     **{f"date_add($time, interval ($integer) {unit})": f"$time + interval ($integer) {unit}" for unit in _UNITS},
     "$integer + $date": "$date + $integer",
-    "$tz at time zone $zone": "timezone($zone, $tz)",
+    **{f"{time} at time zone $zone": f"timezone($zone, {time})" for time in ("$tz", "$ts")},
     "strptime($text, '%Y-%m-%d %H:%M:%S')": "cast($text as timestamp)",
     "date_diff('year', $local, $local2)": "year($local2) - year($local)",
     **{
@@ -90,6 +108,11 @@ _READINGS = {
     },
     "unnest(range($integer))": "unnest(generate_series(0, $integer - 1))",
     "unnest(range($integer, $integer2))": "unnest(generate_series($integer, $integer2 - 1))",
+    **{
+        f"unnest(range($date, $date2, interval 1 {unit}))": "unnest(generate_series($date, $date2 - 1,"
+        f" interval 1 {unit}))"
+        for unit in ("day", "month")
+    },
 }
 
 DUCKDB = Engine(

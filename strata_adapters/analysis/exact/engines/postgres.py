@@ -85,7 +85,10 @@ _SPELLINGS = {
         for entry, (time, sign, amount, unit) in SHIFTS.items()
     },
     **{f"$date {sign} $integer": f"$date {sign} CAST($integer AS INTEGER)" for sign in "+-"},
-    **same("$date - $date2", "to_timestamp($integer)", "timezone($zone, $tz)"),
+    **same("$date - $date2", "to_timestamp($integer)", "timezone($zone, $tz)", "timezone($zone, $ts)"),
+    "to_timestamp($float)": "TO_TIMESTAMP(0) + ROUND($float * 1000000) * INTERVAL '1 microsecond'",
+    "epoch_ms($integer)": "CAST('1970-01-01' AS TIMESTAMP) + DIV($integer, 86400000) * INTERVAL '1 day'"
+    " + ($integer % 86400000) * INTERVAL '1 millisecond'",
     "last_day($local)": "CAST(DATE_TRUNC('month', CAST($local AS TIMESTAMP)) + INTERVAL '1 month' AS DATE) - 1",
     "make_date($integer, $integer2, $integer3)": "MAKE_DATE(CAST($integer AS INTEGER), CAST($integer2 AS INTEGER),"
     " CAST($integer3 AS INTEGER))",
@@ -95,8 +98,11 @@ _SPELLINGS = {
     "strptime($text, $wholeday)": "CAST(TO_DATE($text, $wholeday) AS TIMESTAMP)",
     "unnest(generate_series($integer, $integer2))": "GENERATE_SERIES(CAST($integer AS BIGINT),"
     " CAST($integer2 AS BIGINT))",
-    "unnest(generate_series($date, $date2, interval 1 day))": "GENERATE_SERIES(CAST($date AS TIMESTAMP),"
-    " CAST($date2 AS TIMESTAMP), INTERVAL '1 day')",
+    **{
+        f"unnest(generate_series($date, $date2, interval 1 {unit}))": "GENERATE_SERIES(CAST($date AS TIMESTAMP),"
+        f" CAST($date2 AS TIMESTAMP), INTERVAL '1 {unit}')"
+        for unit in ("day", "month")
+    },
     # Aggregates
     "avg($dec)": f"CAST(AVG($dec){OVER} AS DOUBLE)",
     **same(
