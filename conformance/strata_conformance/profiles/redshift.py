@@ -17,6 +17,7 @@ class RedshiftProfile(Profile):
     # sqlglot writes STRTOL as FROM_BASE.
     setup = (
         "CREATE MACRO from_base(digits, base) AS CAST('0x' || digits AS BIGINT)",
+        "CREATE MACRO unpadded(x VARCHAR) AS rtrim(x, ' '), (x) AS x",
         "CREATE VIEW svv_user_info AS SELECT current_user AS user_name, TRUE AS superuser, '' AS syslog_access",
         "CREATE TABLE svv_user_grants (user_name TEXT, role_name TEXT)",
     )
@@ -47,4 +48,12 @@ class RedshiftProfile(Profile):
             raise RuleBroken("a VALUES list is no table")
         if statement.find(exp.NullSafeEQ, exp.NullSafeNEQ, exp.TruncateTable):
             raise RuleBroken("IS DISTINCT FROM does not exist, and TRUNCATE commits")
+        if statement.find(exp.Filter):
+            raise RuleBroken("an aggregate takes no FILTER")
+        # Trailing blanks do not count in a comparison: https://docs.aws.amazon.com/redshift/latest/dg/r_Character_types.html
+        for comparison in list(statement.find_all(exp.EQ, exp.NEQ)):
+            sides = [comparison.this, comparison.expression]
+            if all(isinstance(side, exp.Column) for side in sides):
+                for side in sides:
+                    side.replace(exp.Anonymous(this="unpadded", expressions=[side.copy()]))
         return [statement]

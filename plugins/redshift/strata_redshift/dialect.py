@@ -57,6 +57,12 @@ class RedshiftDialect(Dialect):
             f"JSON_PARSE({self.literal(text)})" if data_type.kind is Kind.JSON else super().from_text(text, data_type)
         )
 
+    def comparable(self, sql: str, data_type: DataType) -> str:
+        # Text is equal whatever its trailing blanks, and may have no room for a mark at its end.
+        if data_type.kind is Kind.STRING or data_type.collation:
+            return f"MD5({self.to_text(sql, data_type)})"
+        return super().comparable(sql, data_type)
+
     def row_hash(self, values: Sequence[Typed]) -> str:
         """Each value is hashed first, since a whole row's text could pass the limit of 65,535 bytes."""
         parts = " || ".join(f"COALESCE(MD5({self._hashed(sql, data_type)}), 'n')" for sql, data_type in values)

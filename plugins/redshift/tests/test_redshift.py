@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import closing
 
 import pytest
 import sqlglot
@@ -12,6 +13,7 @@ from strata_adapters.errors import Refusal
 from strata_adapters.tables import Column, DataType, Kind
 from strata_adapters.warehouse import Settings
 from strata_conformance import ConformanceSuite, Generated, Live, RuleBroken
+from strata_conformance.lab import Lab
 from strata_conformance.profiles.redshift import RedshiftProfile
 from strata_redshift.warehouse import RedshiftWarehouse
 from support import Sandbox
@@ -23,6 +25,15 @@ class TestGenerated(ConformanceSuite):
     @classmethod
     def subject(cls):
         return Generated(RedshiftWarehouse, "redshift://user@127.0.0.1/dev", RedshiftProfile())
+
+    def test_an_upsert_sees_a_trailing_blank(self, subject, tmp_path):
+        with closing(Lab(subject, tmp_path)) as lab:
+            lab.table("raw", "id int64, v string", (1, "a"))
+            lab.model("m", "select * from $raw", "merge_strategy: upsert unique_key [id]")
+            lab.run()
+            lab.update("raw", {"v": "a "}, id=1)
+            lab.run()
+            assert lab.rows("m") == lab.expected("id int64, v string", (1, "a "))
 
 
 def test_the_layout_sorts_by_the_columns_behind_the_keys_and_never_distributes_on_them():
