@@ -1,4 +1,4 @@
-"""Mends what would change its meaning, or be refused, on the way from DuckDB's SQL to BigQuery's."""
+"""Mends what would change a partition key's meaning, or be refused, on the way from DuckDB's SQL to BigQuery's."""
 
 from __future__ import annotations
 

@@ -108,7 +108,7 @@ def test_the_rules_refuse_other_statements(sql):
         ("regexp_replace(a, 'b', 'c', 'g')", "REGEXP_REPLACE(a, 'b', 'c')"),
     ],
 )
-def test_duckdb_sql_keeps_its_meaning(written, sent):
+def test_an_expression_of_a_key_keeps_its_meaning(written, sent):
     assert translated(written) == sent
 
 

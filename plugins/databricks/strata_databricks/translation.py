@@ -1,4 +1,4 @@
-"""Mends what sqlglot would write as Spark SQL that fails, or that means something else than it does in DuckDB."""
+"""Mends what sqlglot would write for a partition key as Spark SQL that fails, or that means something else."""
 
 from __future__ import annotations
 
@@ -67,8 +67,6 @@ def _mended(node: exp.Expr) -> exp.Expr:
             replacement.set("this", re.sub(r"\\(\d)", r"$\1", replacement.name.replace("$", r"\$")))
         case exp.Like() | exp.ILike() if node.expression.is_string and not isinstance(node.parent, exp.Escape):
             node.expression.set("this", node.expression.name.replace("\\", "\\\\"))  # Spark's default escape
-        case exp.Table() if isinstance(node.this, exp.GenerateSeries):
-            return _series(node)
         case exp.Literal() if node.is_string and "${" in node.name:
             # Cut in two, so that the server sees no variable.
             pieces = [exp.Literal.string(piece) for piece in re.split(r"(?<=\$)(?=\{)", node.name)]
@@ -98,12 +96,3 @@ def _truncated(node: exp.Expr) -> exp.Expr:
 
 def _date_trunc(unit: str, value: exp.Expr) -> exp.Expr:
     return exp.TimestampTrunc(this=value, unit=exp.var(unit.upper()))
-
-
-def _series(table: exp.Table) -> exp.Expr:
-    """`range(…)` or `generate_series(…)` as a table, whose column name sqlglot loses."""
-    default = "range" if table.this.args.get("is_end_exclusive") else "generate_series"
-    alias = table.args.get("alias")
-    column = alias.columns[0] if alias and alias.columns else exp.to_identifier(default, quoted=True)
-    rows = exp.select(exp.Alias(this=exp.Explode(this=table.this), alias=column))
-    return rows.subquery(alias.this if alias else default)

@@ -40,11 +40,10 @@ def translated(sql):
         "select date_diff('day', timestamp '2025-01-01 23:00:00', timestamp '2025-01-02 01:00:00')",
         "select log(100), week(date '2025-01-06'), cast(7 / 2 as int), cast(2.5 as int), cast(1 as hugeint)",
         r"select regexp_replace('abab', '(a)b', '\1$', 'g'), 'a\b' like 'a\b', 'x${env:HOME}'",
-        "select sum(i) from range(4) t(i)",
         "select [10, 20][1], l[2] from (select [10, 20] as l) t",
     ],
 )
-def test_duckdb_sql_keeps_its_meaning(spark, sql):
+def test_an_expression_of_a_key_keeps_its_meaning(spark, sql):
     with duckdb.connect() as oracle:
         assert spark.execute(translated(sql)) == oracle.execute(sql).fetchall()
 

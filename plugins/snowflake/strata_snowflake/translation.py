@@ -1,4 +1,4 @@
-"""Mends what would change its meaning on the way from DuckDB's SQL to Snowflake's."""
+"""Mends what would change a partition key's meaning on the way from DuckDB's SQL to Snowflake's."""
 
 from __future__ import annotations
 
@@ -42,9 +42,6 @@ def _mended(node: exp.Expr) -> exp.Expr:
         node.set("position", exp.Literal.number(1))
         node.set("occurrence", exp.Literal.number(1 if first_only else 0))
         node.set("modifiers", None)
-    if isinstance(node, exp.Filter) and isinstance(node.this, exp.Count) and isinstance(node.this.this, exp.Star):
-        # COUNT_IF gives NULL, not 0, when no row counts.
-        return exp.Count(this=exp.case().when(node.expression.this, "1"))
     return node
 
 

@@ -86,10 +86,9 @@ def test_a_number_without_a_fraction_is_an_integer():
         ("regexp_matches(a, 'b')", "(REGEXP_COUNT(a, 'b') > 0)"),
         ("regexp_replace(a, 'b', 'c')", "REGEXP_REPLACE(a, 'b', 'c', 1, 1)"),
         ("regexp_replace(a, 'b', 'c', 'g')", "REGEXP_REPLACE(a, 'b', 'c', 1, 0)"),
-        ("count(*) filter (where a)", "COUNT(CASE WHEN a THEN 1 END)"),
     ],
 )
-def test_duckdb_sql_keeps_its_meaning(written, sent):
+def test_an_expression_of_a_key_keeps_its_meaning(written, sent):
     assert DIALECT.adapt(sqlglot.parse_one(written, read="duckdb")).sql("snowflake") == sent
 
 
