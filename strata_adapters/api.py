@@ -20,8 +20,11 @@ from strata_adapters.commands.configured import (
     listed,
     named_warehouse,
 )
+from strata_adapters.commands.diff.planned import with_column_changes
 from strata_adapters.commands.status import plan_models, status_of_models
 from strata_adapters.dialect import Dialect
+from strata_adapters.environments.pipeline import EnvironmentPipeline, environment_pipeline
+from strata_adapters.environments.schemas import Environment, Listed, checked_name, environments_of
 from strata_adapters.errors import ProjectError
 from strata_adapters.execution import runner
 from strata_adapters.execution.pipeline import Pipeline
@@ -46,7 +49,9 @@ if TYPE_CHECKING:
     from strata_adapters.catalog.lake import Lake
     from strata_adapters.catalog.sight import Seen
     from strata_adapters.commands.compile import CompiledModel
+    from strata_adapters.commands.diff.results import Diff
     from strata_adapters.commands.explain import Explanation
+    from strata_adapters.commands.query.statement import Statement
     from strata_adapters.commands.verify import Verification
 
 T = TypeVar("T")
@@ -58,11 +63,11 @@ def load_project(
     warehouse: PathLike | Connector | None = None,
     target: str | None = None,
     variables: Mapping[str, object] | None = None,
+    env: str | None = None,
 ) -> Project:
     """Read a `.strata` file, or a folder of them. Raises ProjectError for a mistake in it."""
-    return Project(
-        Path(path), os.fspath(warehouse) if isinstance(warehouse, os.PathLike) else warehouse, target, variables or {}
-    )
+    named = os.fspath(warehouse) if isinstance(warehouse, os.PathLike) else warehouse
+    return Project(Path(path), named, target, variables or {}, env)
 
 
 def load_project_or_warehouse(
@@ -81,11 +86,20 @@ def load_project_or_warehouse(
 
 
 class Project(AnyProject):
-    """A project's files as they were when loaded. Each method connects, does its work, and disconnects."""
+    """A project's files as they were when loaded. Each method connects, does its work, and disconnects.
+
+    With an `env`, it works in that environment.
+    """
 
     def __init__(
-        self, path: Path, warehouse: str | Connector | None, target: str | None, variables: Mapping[str, object]
+        self,
+        path: Path,
+        warehouse: str | Connector | None,
+        target: str | None,
+        variables: Mapping[str, object],
+        env: str | None = None,
     ) -> None:
+        self.env = None if env is None else checked_name(env)
         location = locate(path)
         super().__init__(location.folder, warehouse, target, variables)
         self._declarations = read_declarations(location, self._config.dialect in BACKSLASH_DIALECTS)
@@ -126,21 +140,23 @@ class Project(AnyProject):
             raise ProjectError(f"cannot run on {threads} threads", hint="Give a number of 1 or more.")
         policy = self._policy(now, freshness, partitions, full_refresh, allow_removal, strict, partial=partial)
 
+        job = f"{self.folder.name}__{self.env}" if self.env else self.folder.name
+
         def work() -> Report[ModelResult]:
             with (
                 self._pipeline(select, policy, writes=True) as pipeline,
-                announced(on_progress, openlineage, self.folder.name, lambda: pipeline) as listener,
+                announced(on_progress, openlineage, job, lambda: pipeline) as listener,
             ):
                 try:
                     count = threads or self._target.threads or pipeline.warehouse.default_threads
                     report = runner.run(pipeline, count, listener)
-                    if report.ok:
+                    if report.ok and not self.env:
                         pipeline.inventory.remember()
                     return report
                 finally:
                     self._cache.save()
 
-        return self._monitor().recorded("run", policy, work)
+        return work() if self.env else self._monitor().recorded("run", policy, work)
 
     def plan(
         self,
@@ -155,15 +171,14 @@ class Project(AnyProject):
         now: Instant = None,
     ) -> Report[ModelResult]:
         """What `run` would do, and why. Writes nothing."""
-        with self._pipeline(
-            select, self._policy(now, freshness, partitions, full_refresh, allow_removal, strict, partial=partial)
-        ) as pipeline:
-            return plan_models(pipeline)
+        policy = self._policy(now, freshness, partitions, full_refresh, allow_removal, strict, partial=partial)
+        with self._pipeline(select, policy, may_be_new=True) as pipeline:
+            return with_column_changes(pipeline, plan_models(pipeline))
 
     def status(self, select: Names = (), *, freshness: str | None = None, now: Instant = None) -> Report[ModelStatus]:
         """The state of each model that the caller may see. It writes nothing to the warehouse.
 
-        It is recorded in the history, unless it asks about another time or sees only a part of the project.
+        It is recorded in the history, unless it asks about an environment or another time, or sees only a part.
         """
         policy = self._policy(now, freshness)
         if seen := self._seen():
@@ -176,7 +191,7 @@ class Project(AnyProject):
             with self._pipeline(select, policy, with_ancestors=True) as pipeline:
                 return status_of_models(pipeline, pipeline.graph.select(listed(select)))
 
-        return self._monitor().recorded("check", policy, work) if now is None else work()
+        return self._monitor().recorded("check", policy, work) if now is None and not self.env else work()
 
     def verify(self, select: Names = (), *, now: Instant = None) -> Report[Verification]:
         """Compare each table, row by row, with its SQL over its inputs. Writes nothing."""
@@ -206,10 +221,53 @@ class Project(AnyProject):
             typed = sketch(pipeline, selected) if pipeline else {}
             return compile_models(graph, chosen, selected, typed, policy.now.astimezone(policy.zone))
 
+    def diff(self, select: Names = ()) -> Diff:
+        """How the environment's tables differ from production's. Writes nothing."""
+        from strata_adapters.environments.diff import diff
+
+        self._required_env()
+        with self._pipeline(select, self._policy(None), with_ancestors=True) as pipeline:
+            assert isinstance(pipeline, EnvironmentPipeline)
+            return diff(pipeline, pipeline.graph.select(listed(select)))
+
+    def promote(
+        self, *, allow_removal: bool = False, on_progress: runner.Listener | None = None
+    ) -> Report[ModelResult]:
+        """Publish the environment's tables in production. Raises StrataError if it was built from another project."""
+        from strata_adapters.environments.promotion import promotion
+
+        name, policy = self._required_env(), self._policy(None, allow_removal=allow_removal)
+        with self._connect(read_only=False) as warehouse:
+            graph = resolved(self._graph_on(warehouse), warehouse, self._cache)
+            with promotion(Environment(warehouse, name), graph, policy, self._cache) as promoting:
+                return promoting.promote(on_progress or (lambda model, result: None))
+
+    def environments(self) -> list[Listed]:
+        with self._connect(read_only=True) as warehouse:
+            return environments_of(warehouse)
+
+    def drop_environment(self) -> None:
+        """Drop the environment's tables, views and schemas."""
+        name = self._required_env()
+        with self._connect(read_only=False) as warehouse:
+            Environment(warehouse, name).drop()
+
+    def _required_env(self) -> str:
+        if self.env is None:
+            raise ProjectError("this needs an environment", hint="Load the project with env=NAME.")
+        return self.env
+
     @contextmanager
     def _pipeline(
-        self, select: Names, policy: Policy, *, writes: bool = False, with_ancestors: bool = False
+        self,
+        select: Names,
+        policy: Policy,
+        *,
+        writes: bool = False,
+        with_ancestors: bool = False,
+        may_be_new: bool = False,
     ) -> Iterator[Pipeline]:
+        """An environment must exist, unless the command `writes` or it `may_be_new`."""
         with self._connect(read_only=not writes) as warehouse:
             graph = self._link(warehouse.dialect, warehouse.schema, policy, warehouse.catalog)
             graph.select(listed(select))  # a mistake in it must not cost a connection
@@ -218,9 +276,23 @@ class Project(AnyProject):
             needed = graph.ancestors(selected) if with_ancestors else self._also_needed(graph, selected)
             selected = [name for name in graph.models if name in needed]
             check_backfill([graph.models[name] for name in selected], policy)
+            if self.env and not (writes or may_be_new):
+                Environment(warehouse, self.env).require()
+            with self._opened(warehouse, graph, policy, selected, writes=writes) as pipeline:
+                yield pipeline
+
+    @contextmanager
+    def _opened(
+        self, warehouse: Warehouse, graph: Graph, policy: Policy, selected: Sequence[str], *, writes: bool
+    ) -> Iterator[Pipeline]:
+        given = (graph, policy, self._cache, selected)
+        if self.env:
+            with environment_pipeline(Environment(warehouse, self.env), *given, writes=writes) as in_environment:
+                yield in_environment
+        else:
             with (
                 warehouse.lock(tables_written(warehouse, graph, selected)) if writes else nullcontext(),
-                closing(Pipeline(warehouse, graph, policy, self._cache, selected, writes=writes)) as pipeline,
+                closing(Pipeline(warehouse, *given, writes=writes)) as pipeline,
             ):
                 yield pipeline
 
@@ -255,7 +327,7 @@ class Project(AnyProject):
         graph = resolved(graph, warehouse, self._cache)
         needed = graph.ancestors(names)
         selected = [name for name in graph.models if name in needed]
-        with closing(Pipeline(warehouse, graph, policy, self._cache, selected, writes=False)) as pipeline:
+        with self._opened(warehouse, graph, policy, selected, writes=False) as pipeline:
             return status_of_models(pipeline, list(names)).models
 
     def _graph_on(self, warehouse: Warehouse) -> Graph:
@@ -268,6 +340,13 @@ class Project(AnyProject):
 
     def _tables(self, warehouse: Warehouse) -> dict[str, Relation]:
         return {name: warehouse.model_relation(name) for name in self.model_names}
+
+    def _statement(self, sql: str, warehouse: Warehouse) -> Statement:
+        statement = super()._statement(sql, warehouse)
+        if self.env is None:
+            return statement
+        models = Environment(warehouse, self.env).places_of(statement.models)
+        return replace(statement, models=models, builder=f"strata run --env {self.env}")
 
     def _refresh(self, names: Collection[str], now: Instant = None) -> Report[ModelResult]:
         from strata_adapters.commands.query.freshness import selector_for

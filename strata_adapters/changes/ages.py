@@ -105,7 +105,8 @@ class Ages:
     def _cutoff(self, cutoff: Cutoff, instant: datetime, clauses: FreshnessClauses) -> datetime:
         dialect = self._warehouse.dialect
         query = self._graph.cutoffs[cutoff]
-        tables = [dialect.relation(Relation.of(each.stored, self._warehouse.schema)) for each in query.references]
+        schema = self._warehouse.production_schema or self._warehouse.schema
+        tables = [dialect.relation(Relation.of(each.stored, schema)) for each in query.references]
         value = dialect.cast(f"(\n{query.fill(tables, dialect, instant.astimezone(self._policy.zone))}\n)", _INSTANT)
         try:
             [(text,)] = self._warehouse.execute(f"SELECT {dialect.to_text(value, _INSTANT)} AS v")

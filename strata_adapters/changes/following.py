@@ -143,7 +143,7 @@ class Follower:
         """The table of Strata's own in which a refresh by key looks up this input's rows, if it does."""
         present = self._presents.get(name)
         if isinstance(rows, ModelInput) and not self._graph.source(name):
-            return rows.relation
+            return rows.relation if rows.is_own else None
         return present.own if present else None
 
     def has_moved(self, trail: Trail) -> bool:

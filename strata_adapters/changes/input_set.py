@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property, partial
 
 from strata_adapters.changes.file_inputs import CallInput, FileInput, ListedInput
@@ -54,12 +54,14 @@ class InputSet:
         self._inputs: dict[str, Input] = {}
         self._opening = threading.Lock()
         self._local_engine: Warehouse | None = None
+        #: Asked first. An environment answers with what it reads from production.
+        self.elsewhere: Callable[[str, Model | None], Input | None] = lambda name, reader: None
 
     def get(self, name: str, reader: Model | None = None) -> Input:
         """In a run, ask for a model only once it is done."""
         with self._opening:
             if name not in self._inputs:
-                self._inputs[name] = (
+                self._inputs[name] = self.elsewhere(name, reader) or (
                     self._model_input(name) if name in self._graph.models else self._source(name, reader)
                 )
             return self._inputs[name]

@@ -165,6 +165,9 @@ class FiledTableInput(TableInput):
 class ModelInput(TableInput):
     """A model's table. With `keys`, each listed partition is a segment, versioned by the publish that wrote it."""
 
+    #: False for a table of production's that an environment reads, which must not be given an index.
+    is_own = True
+
     def __init__(
         self,
         warehouse: Warehouse,

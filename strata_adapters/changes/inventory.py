@@ -119,6 +119,10 @@ class Inventory:
     def note_table(self, relation: Relation, table: TableInfo | None) -> None:
         self._found[relation] = replace(self.at(relation), table=table)
 
+    def note_dropped(self, model: Model) -> None:
+        self._found[model.relation] = TableFacts(self.of(model).receipt, None, None, None, None)
+        self._ledgers.pop(model.name, None)
+
     def add(self, relation: Relation) -> None:
         """A source that the graph did not have at first."""
         if relation not in self._found:

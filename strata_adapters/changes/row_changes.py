@@ -14,7 +14,7 @@ from strata_adapters.receipts import Fingerprint
 from strata_adapters.tables import Column, DataType, Kind
 from strata_adapters.warehouse import Warehouse
 
-WEIGHT, HASH = "strata_weight", "strata_hash"
+WEIGHT, HASH, NET = "strata_weight", "strata_hash", "strata_net"
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,15 @@ def hashed(dialect: Dialect, table: str, columns: Sequence[Column]) -> str:
     return f"SELECT {listed_columns(dialect, columns)}, {row_hash(dialect, columns)} AS {HASH} FROM {table} AS strata_i"
 
 
+def surplus(dialect: Dialect, new: str, old: str, columns: Sequence[Column]) -> str:
+    """Of two table expressions: the HASH of each row whose number differs, and as NET how many more `new` has."""
+    both = " UNION ALL ".join(
+        f"SELECT {row_hash(dialect, columns)} AS {HASH}, {weight} AS {WEIGHT} FROM {side} AS strata_i"
+        for weight, side in ((1, new), (-1, old))
+    )
+    return f"SELECT {HASH}, SUM({WEIGHT}) AS {NET} FROM ({both}) AS strata_b GROUP BY {HASH} HAVING SUM({WEIGHT}) <> 0"
+
+
 def difference(dialect: Dialect, new: str, old: str, columns: Sequence[Column], *within: str) -> str:
     """Of two queries that have the columns and HASH: all copies, on both sides, of each row whose number differs.
 
@@ -58,5 +67,5 @@ def difference(dialect: Dialect, new: str, old: str, columns: Sequence[Column], 
     both = " UNION ALL ".join(
         f"SELECT {names}, {weight} AS {WEIGHT} FROM ({side}) AS strata_s" for weight, side in ((1, new), (-1, old))
     )
-    netted = f"SELECT strata_b.*, SUM({WEIGHT}) OVER (PARTITION BY {keys}) AS strata_net FROM ({both}) AS strata_b"
-    return f"SELECT {names}, {WEIGHT} FROM ({netted}) AS strata_n WHERE strata_net <> 0"
+    netted = f"SELECT strata_b.*, SUM({WEIGHT}) OVER (PARTITION BY {keys}) AS {NET} FROM ({both}) AS strata_b"
+    return f"SELECT {names}, {WEIGHT} FROM ({netted}) AS strata_n WHERE {NET} <> 0"

@@ -43,6 +43,7 @@ def _seconds_between_checks(text: str) -> float:
 OPTIONS: dict[str, dict[str, Any]] = {
     "--warehouse": {"metavar": "URL", "help": "a URL or a .duckdb file; else STRATA_WAREHOUSE, else strata.toml"},
     "--target": {"metavar": "NAME", "help": "a target in strata.toml, or in a dbt profile"},
+    "--env": {"metavar": "NAME", "help": "work in this environment, beside production"},
     "--profiles-dir": {"metavar": "FOLDER", "help": "dbt: where profiles.yml is"},
     "--vars": {"metavar": "YAML", "help": "dbt: values for var()"},
     "--var": {"metavar": "NAME=VALUE", **REPEATED, "help": "a value for var(); may be repeated"},
@@ -76,6 +77,8 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--dialect": {"metavar": "NAME", "help": "the dialect to write; by default the warehouse's"},
     "--project": {"metavar": "PATH", "help": "a .strata file or a folder (default: ., if it is a project)"},
     "--format": {"choices": ("table", "csv", "json", "xlsx"), "help": "how to print the rows (default: table)"},
+    "--format:diff": {"choices": ("text", "markdown"), "help": "markdown suits a pull request (default: text)"},
+    "--sample": {"action": "store_true", "help": "show a few differing rows in Markdown too"},
     "--require-fresh": {"action": "store_true", "help": "refuse the query if a model that it reads is stale or late"},
     "--refresh": {"action": "store_true", "help": "first refresh the models that it reads, with their ancestors"},
     "--json": {"action": "store_true", "help": "print one JSON document and nothing else"},
@@ -92,6 +95,8 @@ _LIMITS = {
 _ARGUMENTS: dict[str, dict[str, Any]] = OPTIONS | {
     "path": {"help": "a .strata file or a folder (default: .)"},
     "model": {},
+    "action": {"metavar": "list|drop"},
+    "environment": {"metavar": "NAME", "help": "the environment"},
     "sql": {"help": "one SELECT; - reads it from standard input"},
     "name": {"metavar": "MODEL", "help": "a model, or on a lake any table"},
     "new": {"metavar": "new NAME [FOLDER]", "nargs": "*", "help": "write a new plugin's package"},
@@ -117,18 +122,24 @@ _ARGUMENTS: dict[str, dict[str, Any]] = OPTIONS | {
 _PROJECT = "path? --warehouse --target --var"
 _EITHER = f"{_PROJECT} --profiles-dir --vars"
 _MODELS = f"{_PROJECT} -s/--select --now"
-_REFRESH = f"{_MODELS} --freshness --full-refresh --partition --allow-removal --strict --partial --threads"
+_REFRESH = f"{_MODELS} --env --freshness --full-refresh --partition --allow-removal --strict --partial --threads"
 _COMMANDS = {
     "init": ("start a small project", "path?"),
     "check-connection": ("try all that Strata needs of the warehouse, and name the missing grants", _PROJECT),
     "run": ("refresh what is stale", f"{_REFRESH} --openlineage --watch --interval"),
     "plan": ("show what run would do, and why", _REFRESH),
-    "status": ("show the state of each model", f"{_MODELS} --freshness --check"),
-    "explain": ("show a model's edges and physical layout", f"model {_PROJECT}"),
-    "verify": ("compare each table with a rebuild from scratch", _MODELS),
+    "status": ("show the state of each model", f"{_MODELS} --env --freshness --check"),
+    "explain": ("show a model's edges and physical layout", f"model {_PROJECT} --env"),
+    "verify": ("compare each table with a rebuild from scratch", f"{_MODELS} --env"),
+    "diff": (
+        "compare an environment's tables with production's",
+        f"{_PROJECT} -s/--select --env --format:diff --sample",
+    ),
+    "promote": ("publish an environment's tables in production", f"environment {_PROJECT} --allow-removal"),
+    "env": ("list the environments, or drop one", f"action environment? {_PROJECT}"),
     "test": ("run the project's tests on a throwaway DuckDB", "path? --target --var -s/--select"),
     "compile": ("print the SQL of a first build", f"{_MODELS} --dialect"),
-    "query": ("run one read-only query", f"sql {_EITHER} --project --format --require-fresh --refresh --now"),
+    "query": ("run one read-only query", f"sql {_EITHER} --project --env --format --require-fresh --refresh --now"),
     "history": (
         "show past runs, and on a lake a table's snapshots",
         "name? path? --warehouse --target --project --last --now",
@@ -150,7 +161,7 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         wrong = re.search(r"invalid choice: '(.*?)'|unrecognized arguments: (--[\w-]+)", message)
         choices = re.findall(r"[\w-]+", message.rpartition("(choose from")[2])
-        options = {*OPTIONS, *self._option_string_actions}
+        options = {*(name.partition(":")[0] for name in OPTIONS), *self._option_string_actions}
         guess = wrong and did_you_mean(wrong[1] or wrong[2], choices if wrong[1] else options - {wrong[2]})
         raise ProjectError(message, hint=guess or f"See `{self.prog} --help`.")
 
@@ -164,7 +175,10 @@ def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
 def parse_command(
     parser: Parser, commands: Commands, arguments: Mapping[str, dict[str, Any]], words: Sequence[str]
 ) -> argparse.Namespace:
-    """A command lists `name` for a positional argument, `name?` for an optional one, and `--name` or `-n/--name`."""
+    """A command lists `name` for a positional argument, `name?` for an optional one, and `--name` or `-n/--name`.
+
+    `--name:other` is a second meaning of `--name`.
+    """
     if not words or words[0] not in commands:
         choices = parser.add_subparsers(metavar="COMMAND", required=True)
         for name, (summary, _) in commands.items():
@@ -176,7 +190,8 @@ def parse_command(
     for written in (*listed.split(), "--json"):
         *short, name = written.rstrip("?").split("/")
         positional: dict[str, Any] = {"metavar": name.upper(), "nargs": "?" if written.endswith("?") else None}
-        command.add_argument(*short, name, **({} if name.startswith("-") else positional) | arguments[name])
+        options = ({} if name.startswith("-") else positional) | arguments[name]
+        command.add_argument(*short, name.partition(":")[0], **options)
     return command.parse_intermixed_args(words[1:], argparse.Namespace(command=words[0]))
 
 

@@ -16,11 +16,14 @@ from strata_adapters.project.config import CONFIG_FILE
 
 def project_of(arguments: Namespace) -> Project:
     take_project_from_selection(arguments)
-    return Project(Path(arguments.path or "."), arguments.warehouse, arguments.target, parse_variables(arguments.var))
+    path, variables = Path(arguments.path or "."), parse_variables(arguments.var)
+    return Project(path, arguments.warehouse, arguments.target, variables, getattr(arguments, "env", None))
 
 
 def project_or_warehouse(arguments: Namespace) -> ConfiguredWarehouse:
     variables = parse_variables(arguments.var)
+    if (env := getattr(arguments, "env", None)) is not None:
+        return Project(Path(arguments.project or "."), arguments.warehouse, arguments.target, variables, env)
     return load_project_or_warehouse(arguments.project, arguments.warehouse, arguments.target, variables)
 
 
@@ -41,6 +44,8 @@ def dbt_flags(arguments: Namespace, path: str | None, *, is_known: bool = False)
         return None
     from strata_adapters.dbt.settings import parse_yaml
 
+    if getattr(arguments, "env", None) is not None:
+        raise ProjectError("a dbt project has targets, not environments", hint="Choose one with --target.")
     if arguments.warehouse:
         raise ProjectError("a dbt project's warehouse is in its profile", hint="Choose one with --target.")
     variables = {**parse_yaml(arguments.vars or "", "--vars"), **parse_variables(arguments.var)}

@@ -21,6 +21,7 @@ from strata_adapters.report import text
 from strata_adapters.report.printable import printable
 
 _PASSED_ON = ("freshness", "threads", "strict", "partial", "openlineage")
+_IDLE = (Action.SKIPPED, Action.REUSED)
 _ONE_OFF = ("now", "full_refresh", "partition", "allow_removal")
 
 
@@ -43,7 +44,7 @@ def watch(arguments: Namespace) -> int:
             print_report(arguments, {"ok": False, "models": [], "error": {"message": outcome.message}}, ())
             continue
         width = text.name_width(each.name for each in outcome.models)
-        worked = [each for each in outcome.models if each.action is not Action.SKIPPED or each.due_at]
+        worked = [each for each in outcome.models if each.action not in _IDLE or each.due_at]
         until = f"until {instant_text(wake)}, or until" if wake else "until"
         summary = [*text.tally(each.action for each in outcome.models), (f"; waiting {until} a file changes", "dim")]
         lines = [*(line for each in worked for line in text.result_lines(each, width)), summary]

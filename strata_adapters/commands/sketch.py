@@ -33,7 +33,7 @@ class _Sketched(Input):
         return False
 
 
-def sketch(pipeline: Pipeline, names: Sequence[str]) -> dict[str, BoundModel]:
+def sketch(pipeline: Pipeline, names: Sequence[str], *, skips_failures: bool = False) -> dict[str, BoundModel]:
     """The bound model of each of these models and of their ancestors. Raises ModelError for one whose SQL fails."""
     bound_models = {}
     needed = pipeline.graph.ancestors(names)
@@ -43,5 +43,7 @@ def sketch(pipeline: Pipeline, names: Sequence[str]) -> dict[str, BoundModel]:
             if not model.handed:
                 pipeline.inputs.assume(model.name, _Sketched(pipeline.warehouse, bound_models[model.name].columns))
         except MODEL_ERRORS as error:
-            raise pipeline.explain_failure(model, error) from None
+            if not skips_failures:
+                raise pipeline.explain_failure(model, error) from None
+            bound_models.pop(model.name, None)
     return bound_models

@@ -60,6 +60,8 @@ def _plan_early(
 
 
 def _plan_model(pipeline: Pipeline, model: Model, waiting: Sequence[str]) -> ModelResult:
+    if reused := pipeline.reuse(model, waiting):
+        return reused
     facts, judgement = pipeline.judge(model, waiting)
     if held := pipeline.held_back(model, facts, judgement):
         return held
@@ -97,7 +99,7 @@ def _planned_partitions(found: Job) -> list[list[KeyValue]]:
 
 
 def _model_status(pipeline: Pipeline, model: Model, stale_parents: Sequence[str]) -> ModelStatus:
-    own = pipeline.inventory.of(model)
+    own = pipeline.table_of(model)
     state = state_of(model, own, has_work=True)
     built = state is not State.MISSING
     result = ModelStatus(model.name, state, built_at=own.receipt.built_at if own.receipt and built else None)
@@ -105,6 +107,8 @@ def _model_status(pipeline: Pipeline, model: Model, stale_parents: Sequence[str]
         facts, judgement = pipeline.judge(model, stale_parents)
         result = replace(result, **vars(pipeline.timing(model, facts)))
         result = replace(result, reasons=judgement.reasons, notes=pipeline.standing_notes(model))
+        if state is State.MISSING and not judgement.reasons:
+            return replace(result, reasons=(Reason(Code.NEVER_BUILT, "no table yet"),))
         if state is not State.STALE:
             return result
         found = _plan_early(pipeline, model, facts, without_recheck(judgement), stale_parents)

@@ -99,7 +99,7 @@ def _compare(pipeline: Pipeline, bound: BoundModel) -> Verification:
         # Other rows can be just as right, but there must be as many.
         differing = _differing(pipeline.warehouse, bound, [], [], only_total=True)
         unchecked = {column.name: unsteady.row_choice for column in bound.columns}
-    frozen = frozen_partitions(model, key_types, pipeline.policy, pipeline.inventory.of(model).history)
+    frozen = frozen_partitions(model, key_types, pipeline.policy, pipeline.table_of(model).history)
     differing = {part: rows for part, rows in differing.items() if not (frozen and frozen.holds(part))}
 
     result = Verification(model.name, Outcome.EQUAL, unchecked_columns=unchecked, notes=tuple(notes))

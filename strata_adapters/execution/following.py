@@ -113,6 +113,8 @@ class Following:
     def is_followed(self, model: Model) -> bool:
         if not self.copies or not self._logs.exists:
             return False
+        if self._warehouse.production_schema:  # in an environment, a reader may be about to be copied
+            return bool(self._graph.children[model.name])
         readers = (self._graph.models[name] for name in self._graph.children[model.name])
         receipts = (self._inventory.of(each).receipt or self._state.receipt(each.relation) for each in readers)
         return any(receipt and model.name in receipt.cursors for receipt in receipts)
@@ -121,6 +123,11 @@ class Following:
         """In the transaction that publishes the change."""
         stored = self._logs.store("change", f"SELECT * FROM {change.table}") if change.rows else ("", 0)
         self._logs.add(Link(model.name, old.version, new.version, *stored))
+
+    def has_way(self, model: Model, old: Receipt, new: Receipt) -> bool:
+        """Whether its log leads from one version to the other. Call it outside any transaction."""
+        self._logs.prepare()
+        return way_between(self._logs.links(model.name), old.version, new.version) is not None
 
     def keep_old_rows(self, job: Job) -> Relation | None:
         """A copy of a table that is about to be replaced by someone else, if its readers could use the difference."""

@@ -5,9 +5,11 @@ judge -> bind -> detect -> plan -> stage -> check -> publish. Each step is given
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
+from typing import Self
 
 from strata_adapters.changes.ages import Ages
 from strata_adapters.changes.bound_model import BoundModel
@@ -25,7 +27,7 @@ from strata_adapters.execution.receipting import Receipting
 from strata_adapters.execution.refresh import Refresher
 from strata_adapters.execution.results import ModelResult
 from strata_adapters.planning.decision import Differences, decide
-from strata_adapters.planning.facts import Facts
+from strata_adapters.planning.facts import Facts, TableFacts
 from strata_adapters.planning.judgement import Judgement, Need, is_unchecked, judge
 from strata_adapters.planning.policy import Policy
 from strata_adapters.planning.reasons import Action, counted
@@ -37,6 +39,7 @@ from strata_adapters.project.graph import Graph, Model
 from strata_adapters.provenance import Labels
 from strata_adapters.receipts import Ledger, Receipt
 from strata_adapters.state.sql_state import open_state
+from strata_adapters.tables import Column
 from strata_adapters.tracing import Traced
 from strata_adapters.warehouse import About, Origin, Warehouse
 
@@ -58,8 +61,6 @@ class Pipeline:
         self.inventory = inventory = Inventory(warehouse, state, graph, selected, cache)
         locked = selected if writes else None
         self.inputs = InputSet(warehouse, state, graph, inventory, locked, distrusts_files=policy.full_refresh)
-        newest = NewestValues(warehouse, state, inventory, [graph.models[name] for name in selected], writes=writes)
-        self._ages = Ages(warehouse, graph, policy, self.inputs, newest)
         self._cache = cache
         self._writes = writes
         self._keeps_content = not state.is_on_tables
@@ -73,6 +74,26 @@ class Pipeline:
 
     def close(self) -> None:
         self.inputs.close()
+
+    def reading(self, inputs: InputSet) -> Self:
+        """The same tables and receipts, held against other inputs."""
+        other = copy.copy(self)
+        other.inputs = inputs
+        vars(other).pop("_ages", None)
+        return other
+
+    def table_of(self, model: Model) -> TableFacts:
+        """The table that has the model's rows, with its receipt."""
+        return self.inventory.of(model)
+
+    def columns_before(self, model: Model) -> tuple[Column, ...]:
+        """Those with which an edit is compared."""
+        receipt = self.inventory.of(model).receipt
+        return receipt.columns if receipt else ()
+
+    def reuse(self, model: Model, refreshed_parents: Sequence[str]) -> ModelResult | None:
+        """In an environment, the result of a model for which production's table will do."""
+        return None
 
     def judge(self, model: Model, stale_parents: Sequence[str] = ()) -> tuple[Facts, Judgement]:
         """What the receipt, the catalog and the clock say."""
@@ -170,7 +191,7 @@ class Pipeline:
 
     def standing_notes(self, model: Model) -> tuple[str, ...]:
         """What is worth saying of a model on every run."""
-        receipt = self.inventory.of(model).receipt
+        receipt = self.table_of(model).receipt
         notes = []
         if receipt and receipt.late_rows:
             rows = counted(receipt.late_rows, "late row")
@@ -197,6 +218,12 @@ class Pipeline:
             if columns and (found := unknown_column(sql, self.warehouse.dialect.sqlglot_name, columns, error.message)):
                 word, hint = found[0], did_you_mean(*found) or hint
         return ModelError(error.message, hint=hint, position=model.locate(word), outline=error.outline)
+
+    @cached_property
+    def _ages(self) -> Ages:
+        models = [self.graph.models[name] for name in self.selected]
+        newest = NewestValues(self.warehouse, self.state, self.inventory, models, writes=self._writes)
+        return Ages(self.warehouse, self.graph, self.policy, self.inputs, newest)
 
     def _confirm(self, job: Job) -> ModelResult:
         model, plan, old, ledger = job.model, job.plan, job.facts.receipt, job.detection.ledger

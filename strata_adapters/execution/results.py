@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -12,6 +12,7 @@ from strata_adapters.partitioning import KeyValue
 from strata_adapters.planning.reasons import Action, Reason, State
 from strata_adapters.planning.timing import Timing
 from strata_adapters.redaction import redact
+from strata_adapters.tables import Column
 
 Json = dict[str, Any]
 
@@ -38,6 +39,33 @@ class KeysReplaced:
 
 
 @dataclass(frozen=True)
+class ColumnChanges:
+    """`types` has the old and the new type of each that was retyped."""
+
+    added: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+    types: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+
+    @classmethod
+    def between(cls, before: Iterable[Column], after: Iterable[Column]) -> ColumnChanges:
+        old, new = ({column.name: str(column.type) for column in each} for each in (before, after))
+        types = {name: (old[name], new[name]) for name in new if name in old and old[name] != new[name]}
+        return cls(tuple(n for n in new if n not in old), tuple(n for n in old if n not in new), types)
+
+    @property
+    def retyped(self) -> tuple[str, ...]:
+        return tuple(self.types)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self.added, *self.removed, *self.retyped)
+
+    def to_json(self) -> Json:
+        listed = {"added": list(self.added), "removed": list(self.removed), "retyped": list(self.retyped)}
+        return {"columns": listed, "column_types": {name: list(pair) for name, pair in self.types.items()}}
+
+
+@dataclass(frozen=True)
 class ModelResult(Timing):
     """`partitions` lists the key values of each partition replaced or removed; it is None unless `refreshed`.
 
@@ -61,6 +89,9 @@ class ModelResult(Timing):
     keys: KeysReplaced | None = None
     #: In a plan, on a warehouse that bills for it: what the model's SQL reads if it is built whole.
     whole_build_bytes: int | None = None
+    #: In a plan, for an edited model: how its columns will change, and by column, what reads those.
+    columns: ColumnChanges | None = None
+    read_by: Mapping[str, list[str]] | None = None
 
     @property
     def ok(self) -> bool:
@@ -68,6 +99,7 @@ class ModelResult(Timing):
 
     def to_json(self) -> Json:
         more = {"seconds": round(self.seconds, 3), "checks": [dict(vars(check)) for check in self.checks]}
+        more |= self.columns.to_json() if self.columns else {}
         return _plain(self) | _words(self.reasons, self.notes) | more | {"keys": self.keys and self.keys.to_json()}
 
 

@@ -86,6 +86,8 @@ def _run_model(pipeline: Pipeline, model: Model, refreshed_parents: list[str]) -
     reasons: tuple[Reason, ...] = ()
     timing = Timing()
     try:
+        if reused := pipeline.reuse(model, refreshed_parents):
+            return replace(reused, seconds=time.perf_counter() - start)
         facts, judgement = pipeline.judge(model, refreshed_parents)
         timing, reasons = pipeline.timing(model, facts), judgement.reasons
         result = pipeline.held_back(model, facts, judgement)
@@ -125,7 +127,7 @@ def finished(
 def state_after(pipeline: Pipeline, result: ModelResult, done: Mapping[str, ModelResult]) -> State:
     """What `status` would say right after this run, as far as the run has seen."""
     model = pipeline.graph.models[result.name]
-    own = pipeline.inventory.of(model)
+    own = pipeline.table_of(model)
     is_behind = any(done[name].state in BEHIND for name in pipeline.graph.parents(model.name) if name in done)
     has_work = not result.ok or result.due_at or (own.receipt and own.receipt.unsettled) or is_behind
     return state_of(model, own, has_work=bool(has_work), is_late=result.late)

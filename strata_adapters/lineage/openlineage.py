@@ -86,7 +86,7 @@ class _Announcer:
         threading.Thread(target=self._start_slow_ones, name="strata-openlineage-clock", daemon=True).start()
 
     def hear(self, name: str, result: ModelResult | None) -> None:
-        if result and result.action in (Action.SKIPPED, Action.BLOCKED):
+        if result and result.action in (Action.SKIPPED, Action.REUSED, Action.BLOCKED):
             with self._lock:
                 if (idle := self._running.pop(name, None)) and idle.announced:
                     self._end(idle, "COMPLETE", {})

@@ -40,6 +40,18 @@ class TableFacts:
         return self.receipt if self.receipt and self.receipt.version and self.rows else None
 
     @property
+    def intact(self) -> Receipt | None:
+        """The receipt, if the table is as it says."""
+        return self.receipt if self.table and not self.target_change else None
+
+    def has_rows_of(self, other: TableFacts) -> bool:
+        """Whether both tables provably hold the same rows."""
+        ours, theirs = self.intact, other.intact
+        if ours is None or theirs is None or (ours.columns, ours.rows) != (theirs.columns, theirs.rows):
+            return False
+        return ours.version == theirs.version or (ours.content is not None and ours.content == theirs.content)
+
+    @property
     def target_change(self) -> str | None:
         """How the table differs from what its receipt describes, if it does."""
         receipt, table = self.receipt, self.table

@@ -143,6 +143,11 @@ def changed_aspects(model: Model, receipt: Receipt) -> list[str]:
     return [aspect for aspect in differing if aspect != "sql" or not same_text]
 
 
+def is_as_defined(model: Model, receipt: Receipt) -> bool:
+    """Whether the rows were built, and checked, as the project now says."""
+    return not (changed_aspects(model, receipt) or _reworded(model, receipt)) and receipt.checks == model.checks_digest
+
+
 def _redefined(model: Model, receipt: Receipt) -> tuple[Reason, ...]:
     changed = [_ASPECTS[aspect] for aspect in changed_aspects(model, receipt)]
     return (Reason(Code.DEFINITION_CHANGED, f"{' and '.join(changed)} changed"),) if changed else ()

@@ -30,6 +30,8 @@ class Action(StrEnum):
     REFRESHED = "refreshed"
     VERIFIED = "verified"
     SKIPPED = "skipped"
+    REUSED = "reused"
+    PROMOTED = "promoted"
     FAILED = "failed"
     BLOCKED = "blocked"
     PENDING = "pending"

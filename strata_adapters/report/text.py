@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from math import inf
 from typing import TYPE_CHECKING
 
 from strata_adapters.analysis.edges import Reach
-from strata_adapters.execution.results import KeysReplaced, ModelResult, ModelStatus, Report
+from strata_adapters.execution.results import ColumnChanges, KeysReplaced, ModelResult, ModelStatus, Report
 from strata_adapters.language.freshness import describe_span
 from strata_adapters.partitioning import KeyValue
 from strata_adapters.planning.reasons import Code, Reason, counted
@@ -24,21 +24,22 @@ Line = list[tuple[str, str]]
 
 _STYLES = {
     **dict.fromkeys(
-        ("built", "refreshed", "fresh", "equal", "aligned", "ranged", "keyed", "filter", "by key"), "green"
+        ("built", "refreshed", "promoted", "fresh", "equal", "aligned", "ranged", "keyed", "filter", "by key"), "green"
     ),
-    **dict.fromkeys(("verified", "pending", "stale_ok"), "cyan"),
+    **dict.fromkeys(("verified", "reused", "pending", "stale_ok"), "cyan"),
     **dict.fromkeys(("stale", "late", "blocked", "missing", "unchecked", "broadcast", "no path"), "yellow"),
     **dict.fromkeys(("failed", "different"), "bold red"),
 }
 _WORD_WIDTH = 11
 _PARTITIONS_SHOWN = 4
+_READERS_SHOWN = 8
 
 
 def result_lines(result: ModelResult, name_width: int = 0) -> Iterator[Line]:
     facts = [keys_text(result.keys)] if result.keys else []
     if result.partitions is not None:
         facts = [*facts, partition_list(result.partitions)] if result.partitions else facts or ["merged"]
-    if result.action in ("built", "refreshed") and result.rows is not None:
+    if result.action in ("built", "refreshed", "promoted") and result.rows is not None:
         facts += [
             counted(result.rows, "row") + (" in all" if result.partitions is not None else ""),
             f"{result.seconds:.2f} s",
@@ -48,7 +49,25 @@ def result_lines(result: ModelResult, name_width: int = 0) -> Iterator[Line]:
     summary = [("late  ", "yellow")] if result.late else []
     summary += [(_why(result.reasons), ""), (f"  ({', '.join(facts)})" if facts else "", "dim")]
     yield _headline(result.action, result.name, name_width) + summary
+    if result.columns:
+        yield from (
+            [(" " * _WORD_WIDTH + each, "")] for each in column_remarks(result.columns, result.read_by or {}, {})
+        )
     yield from _remarks(result.notes, result.error)
+
+
+def column_remarks(
+    columns: ColumnChanges, read_by: Mapping[str, Sequence[str]], changed: Mapping[str, str]
+) -> Iterator[str]:
+    """`changed` says what happened to the values of a column."""
+    shapes = dict.fromkeys(columns.added, "added") | dict.fromkeys(columns.removed, "removed")
+    shapes |= {name: f"retyped from {old} to {new}" for name, (old, new) in columns.types.items()}
+    for name in {**shapes, **changed}:
+        readers = list(read_by.get(name, ()))
+        shown = ", ".join(readers[:_READERS_SHOWN])
+        more = f" and {len(readers) - _READERS_SHOWN:,} more" if len(readers) > _READERS_SHOWN else ""
+        what = " and ".join(filter(None, [shapes.get(name), changed.get(name)]))
+        yield f"column {name} {what}" + (f"; read by {shown}{more}" if readers else "")
 
 
 def keys_text(keys: KeysReplaced) -> str:

@@ -50,6 +50,15 @@ class StateTables:
         """Returns the marks by which a receipt makes them count."""
         return {rows.name: self._start(rows, rows.select) if rows.afresh else self._add(rows) for rows in writes}
 
+    def copied(self, name: str) -> list[StateRows]:
+        """The rows that count, if the table is there, for another model's state."""
+        relation = self._relation(name, self._marks.get(name, _UNNUMBERED)[0])
+        if (table := self._warehouse.tables([relation]).get(relation)) is None:
+            return []
+        quoted = (self._dialect.quote(column.name) for column in table.columns)
+        columns = ", ".join(each for each in quoted if each != self._column)
+        return [StateRows(name, columns, self.select(name, columns), afresh=True)]
+
     def drop_outdated(self, published: Mapping[str, Mark]) -> None:
         for name in {*self._marks, *published}:
             number = self._marks.get(name, _UNNUMBERED)[0]

@@ -21,7 +21,8 @@ from strata_adapters.project.text_files import read_text, shown_path
 _CHECKS = ("rows", "state", "action", "partitions", "rebuilt", "error")
 #: Each verb, and the keys that go with it.
 _VERBS = {"given": ("rows", "types", "append"), "advance": (), "stale": (), "run": ("full_refresh",), "expect": _CHECKS}
-_WORDS = {"state": list(map(str, State)), "action": [str(each) for each in Action if each is not Action.PENDING]}
+_NOT_IN_A_RUN = (Action.PENDING, Action.REUSED, Action.PROMOTED)
+_WORDS = {"state": list(map(str, State)), "action": [str(each) for each in Action if each not in _NOT_IN_A_RUN]}
 _Flag = Annotated[bool, Meta(description="true or false")]
 _Partitions = Annotated[list[Any], Meta(description='a list: [2025-03-14], or [[2025-03-14, "eu"]] for two keys')]
 

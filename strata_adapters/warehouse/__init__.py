@@ -1,7 +1,7 @@
 """A connection to one warehouse.
 
-A plugin must write the four methods of `required`. It may override the standard SQL of `defaults`, and may take up
-any of the `abilities`.
+A plugin must write the four methods of `required`. It may override the standard SQL of `defaults` and `schemas`,
+and may take up any of the `abilities`.
 """
 
 from __future__ import annotations
@@ -23,7 +23,8 @@ from strata_adapters.warehouse.abilities import (
     PrivateCopies,
     RowStorage,
 )
-from strata_adapters.warehouse.defaults import Reading, Writing
+from strata_adapters.warehouse.defaults import Reading
+from strata_adapters.warehouse.schemas import Schemas
 from strata_adapters.warehouse.values import About, Blocks, Feed, Loan, Origin, Row, Settings, Staged, TableFiles
 
 __all__ = ["About", "Blocks", "Feed", "Loan", "Origin", "Row", "Settings", "Staged", "TableFiles", "Warehouse"]
@@ -31,7 +32,7 @@ __all__ = ["About", "Blocks", "Feed", "Loan", "Origin", "Row", "Settings", "Stag
 
 class Warehouse(
     Reading,
-    Writing,
+    Schemas,
     FileSources,
     FileLists,
     ChangeFeeds,

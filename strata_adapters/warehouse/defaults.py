@@ -21,6 +21,9 @@ from strata_adapters.warehouse.values import Staged
 class Naming(Required):
     """Where models and Strata's own tables go, and which names mean one table."""
 
+    #: Set in an environment. A table that is named without a schema is looked for there.
+    production_schema: str | None = None
+
     def model_relation(self, name: str) -> Relation:
         return Relation(self.dialect.fold(name), self.schema)
 
@@ -32,7 +35,7 @@ class Naming(Required):
         return self.dialect.fold(self.settings.state_schema or self.dialect.state_schema)
 
     def own_schemas(self) -> list[str]:
-        """Those that Strata makes. Inside dbt, the schemas of models are dbt's to make."""
+        """Those that Strata makes. dbt and environments make the schemas of their models."""
         return [*filter(None, [None if self.settings.state_schema else self.schema]), self.state_schema]
 
     def database(self) -> str | None:

@@ -84,6 +84,16 @@ class Service:
         with self._calling() as client:
             return self._dataset_location(client, name) is not None
 
+    def datasets(self) -> list[str]:
+        with self._calling() as client:
+            return [each.dataset_id for each in client.list_datasets(self._address.project, **self._patience())]
+
+    def tables_in(self, dataset: str) -> dict[str, str]:
+        """The type of each."""
+        with self._calling() as client:
+            found = client.list_tables(f"{self._address.project}.{dataset}", **self._patience())
+            return {each.table_id: each.table_type for each in found}
+
     def default_partition_expiry(self, relation: Relation) -> int | None:
         """In milliseconds, for new tables beside this one."""
         with self._calling() as client:

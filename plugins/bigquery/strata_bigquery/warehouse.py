@@ -41,6 +41,7 @@ class BigQueryWarehouse(Warehouse):
     transactional_ddl = False
     borrows_connections = True
     stages_apart = True
+    has_clones = True
     bills_for_bytes = True
     # https://docs.cloud.google.com/bigquery/quotas
     longest_statement = 1_000_000
@@ -161,6 +162,20 @@ class BigQueryWarehouse(Warehouse):
 
     def has_schema(self, schema: str) -> bool:
         return self.service.has_dataset(schema)
+
+    def schema_names(self) -> list[str]:
+        return self.service.datasets()
+
+    def relations_in(self, schema: str) -> dict[Relation, bool]:
+        return {Relation(name, schema): kind == "VIEW" for name, kind in self.service.tables_in(schema).items()}
+
+    def create_view(self, view: Relation, table: Relation, columns: Sequence[Column]) -> None:
+        """A view is read from any project, so it names its table's."""
+        super().create_view(view, replace(table, catalog=table.catalog or self.database()), columns)
+
+    def clone_table(self, table: Relation, clone: Relation) -> None:
+        """https://docs.cloud.google.com/bigquery/docs/table-clones-create"""
+        self.execute(f"CREATE TABLE {self.dialect.relation(clone)} CLONE {self.dialect.relation(table)}")
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

@@ -16,6 +16,7 @@ _CONFLICT = re.compile(
     r"|Found conflicting files|Missing required files to delete"
 )
 _ABSENT = re.compile(r"\[(?:TABLE_OR_VIEW_NOT_FOUND|SCHEMA_NOT_FOUND|NO_SUCH_CATALOG_EXCEPTION)\]")
+_BROKEN_VIEW = re.compile(r"\[(?:INCOMPATIBLE_VIEW_SCHEMA_CHANGE|CANNOT_UP_CAST_DATATYPE)\]")
 
 
 def cause_of(message: str) -> str:
@@ -31,6 +32,11 @@ def _first_part(message: str) -> str:
 
 def lost_a_race(error: Exception) -> bool:
     return _CONFLICT.search(str(error)) is not None
+
+
+def says_broken_view(error: Exception) -> bool:
+    """Its table no longer has the columns that it was made with."""
+    return _BROKEN_VIEW.search(str(error)) is not None
 
 
 def says_absent(error: Exception) -> bool:

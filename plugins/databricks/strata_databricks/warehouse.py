@@ -13,7 +13,7 @@ from strata_adapters.tables import Column, Relation, TableInfo
 from strata_adapters.warehouse import Settings, Staged, Warehouse
 from strata_databricks.address import Address
 from strata_databricks.dialect import SparkSQL
-from strata_databricks.errors import says_absent
+from strata_databricks.errors import says_absent, says_broken_view
 
 #: The table property that tells a table that Strata published from one that someone put in its place.
 STAMP = "strata.identity"
@@ -52,7 +52,7 @@ class SparkSQLWarehouse(Warehouse):
             rows = self.execute(f"DESCRIBE TABLE EXTENDED {name}")
             columns = self.describe(f"SELECT * FROM {name}")
         except WarehouseError as error:
-            if says_absent(error):
+            if says_absent(error) or says_broken_view(error):
                 return None
             raise
         # The vendor may change this report's layout:
@@ -79,6 +79,18 @@ class SparkSQLWarehouse(Warehouse):
                 if _is_view(details):
                     found[relation] = details.get("View Text") or self.execute(f"SHOW CREATE TABLE {name}")[0][0]
         return found
+
+    def schema_names(self) -> list[str]:
+        return [name for name, *_ in self.execute("SHOW SCHEMAS")]
+
+    def relations_in(self, schema: str) -> dict[Relation, bool]:
+        """Some catalogs list views among the tables. Temporary views are in every schema's list."""
+        return {
+            Relation(name, schema): kind == "VIEWS"
+            for kind in ("TABLES", "VIEWS")[: 1 + self.has_views()]
+            for _, name, is_temporary, *_ in self.execute(f"SHOW {kind} IN {self.dialect.quote(schema)}")
+            if not is_temporary
+        }
 
     def _details(self, relation: Relation) -> dict[str, str]:
         rows = self.execute(f"DESCRIBE TABLE EXTENDED {self.dialect.relation(relation)}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from strata_adapters.user_objects import UserObject
 from strata_adapters.warehouse import Warehouse
+from strata_postgres.loose_views import FUNCTION_PREFIX
 
 # What initdb makes has a lower oid than 16384.
 #
@@ -68,4 +69,5 @@ def user_objects(warehouse: Warehouse) -> list[UserObject]:
     return [
         UserObject(kind, name, definition, steady, tuple(filter(None, signs)))
         for kind, name, definition, steady, signs in warehouse.execute(_OBJECTS)
+        if not name.startswith(FUNCTION_PREFIX)
     ]

@@ -21,7 +21,7 @@ from strata_adapters.partitioning import PartitionKey
 from strata_adapters.tables import Column, DataType, Kind, Relation, TableInfo
 from strata_adapters.user_objects import UserObject
 from strata_adapters.warehouse import Blocks, Row, Settings, Staged, Warehouse
-from strata_postgres import indexes, storage
+from strata_postgres import indexes, loose_views, storage
 from strata_postgres.access import allow_deletes, is_under_policy, make_private, regclass, run_all
 from strata_postgres.borrowed import SETTINGS, BorrowedConnections
 from strata_postgres.children import add_children
@@ -70,6 +70,10 @@ SELECT pg_describe_object(tableoid, oid, 0) FROM pg_constraint
 WHERE confrelid = {0} AND conparentid = 0 AND confdeltype NOT IN ('a', 'r')
 UNION ALL SELECT 'the inheriting table ' || inhrelid::regclass FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid
 WHERE inhparent = {0} AND NOT relispartition
+"""
+_RELATIONS = """
+SELECT relname, relkind = 'v' FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE nspname = {} AND relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT relispartition
 """
 _BEGINS = re.compile(r"\s*(BEGIN|START\s+TRANSACTION)\b", re.IGNORECASE)
 _CREATES_IF_MISSING = re.compile(r"CREATE (SCHEMA|TABLE) IF NOT EXISTS ")
@@ -219,6 +223,19 @@ class PostgresWarehouse(Warehouse):
     def has_schema(self, schema: str) -> bool:
         """IF NOT EXISTS still needs the right to create schemas, which a careful administrator withholds."""
         return bool(self.execute(f"SELECT 1 FROM pg_namespace WHERE nspname = {DIALECT.literal(schema)}"))
+
+    def schema_names(self) -> list[str]:
+        return [name for (name,) in self.execute("SELECT nspname FROM pg_namespace")]
+
+    def relations_in(self, schema: str) -> dict[Relation, bool]:
+        rows = self.execute(_RELATIONS.format(DIALECT.literal(schema)))
+        return {Relation(name, schema): is_view for name, is_view in rows}
+
+    def create_view(self, view: Relation, table: Relation, columns: Sequence[Column]) -> None:
+        self.execute(loose_views.creation(view, table, columns))
+
+    def drop_view(self, view: Relation) -> None:
+        self.execute(loose_views.removal(view))
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

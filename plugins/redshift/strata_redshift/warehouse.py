@@ -32,8 +32,10 @@ from strata_redshift.session import (
 # https://github.com/awslabs/amazon-redshift-utils/tree/master/src/AdminViews
 _COLUMNS = """SELECT n.nspname, c.relname, c.oid, c.relkind = 'v', a.attname, format_type(a.atttypid, a.atttypmod)
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
+LEFT JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
 WHERE c.relkind IN ('r', 'v') AND c.relname IN ({}) ORDER BY a.attnum"""
+_RELATIONS = """SELECT c.relname, c.relkind = 'v' FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE c.relkind IN ('r', 'v') AND n.nspname = {}"""
 _VIEWS = """SELECT DISTINCT n.nspname, v.relname, pg_get_viewdef(v.oid)
 FROM pg_depend d JOIN pg_rewrite r ON r.oid = d.objid JOIN pg_class v ON v.oid = r.ev_class
 JOIN pg_namespace n ON n.oid = v.relnamespace WHERE d.refobjid = {0} AND v.oid <> {0}"""
@@ -109,13 +111,15 @@ class RedshiftWarehouse(Warehouse):
         self._has_collations |= bool(blind)
         for schema, name, oid, is_view, column, native in self.execute(_COLUMNS.format(names or "''")):
             about[Relation(name, schema)] = (bool(is_view), str(oid))
-            columns[Relation(name, schema)].append(
-                _collated(Column(column, DIALECT.parse_type(native)), (schema, name, column) in blind)
-            )
-        found = {at: TableInfo(tuple(columns[at]), *about[at]) for at in relations if at in about}
+            if column is not None:
+                columns[Relation(name, schema)].append(
+                    _collated(Column(column, DIALECT.parse_type(native)), (schema, name, column) in blind)
+                )
+        found = {at: TableInfo(tuple(columns[at]), *about[at]) for at in relations if at in columns}
         # Late-binding views, external tables and other databases are not in pg_attribute.
         for relation in relations:
-            if relation not in found and (relation.catalog or relation.schema not in self.own_schemas()):
+            is_elsewhere = relation.catalog or relation.schema not in self.own_schemas()
+            if relation not in found and (relation in about or is_elsewhere):
                 with suppress(WarehouseError):
                     found[relation] = TableInfo(self.describe(f"SELECT * FROM {DIALECT.relation(relation)}"), True)
         return found
@@ -132,6 +136,18 @@ class RedshiftWarehouse(Warehouse):
     def has_schema(self, schema: str) -> bool:
         """`information_schema` lists only the user's own."""
         return bool(self.execute(f"SELECT 1 FROM pg_namespace WHERE nspname = {DIALECT.literal(schema)}"))
+
+    def schema_names(self) -> list[str]:
+        return [name for (name,) in self.execute("SELECT nspname FROM pg_namespace")]
+
+    def relations_in(self, schema: str) -> dict[Relation, bool]:
+        rows = self.execute(_RELATIONS.format(DIALECT.literal(schema)))
+        return {Relation(name, schema): bool(is_view) for name, is_view in rows}
+
+    def create_view(self, view: Relation, table: Relation, columns: Sequence[Column]) -> None:
+        """https://docs.aws.amazon.com/redshift/latest/dg/r_CREATE_VIEW.html"""
+        select = f"SELECT * FROM {DIALECT.relation(table)}"
+        self.execute(f"CREATE VIEW {DIALECT.relation(view)} AS {select} WITH NO SCHEMA BINDING")
 
     def close(self) -> None:
         self._connections.close()

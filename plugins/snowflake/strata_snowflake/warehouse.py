@@ -36,6 +36,7 @@ class SnowflakeWarehouse(Warehouse):
     transactional_ddl = False
     borrows_connections = True
     stages_apart = True
+    has_clones = True
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -116,10 +117,10 @@ class SnowflakeWarehouse(Warehouse):
     def create_schema(self, schema: str) -> None:
         making = f"CREATE SCHEMA IF NOT EXISTS {self.dialect.quote(schema)}"
         try:
-            if not self.settings.loan:
+            if not (self.settings.loan or self.production_schema):
                 self.execute(making)
             elif not self.has_schema(schema):
-                self._sessions.run_apart(making)  # dbt's session must stay in its schema
+                self._sessions.run_apart(making)  # under dbt or in an environment, the session keeps its schema
         except WarehouseError:  # a role that may not make schemas can still use those it was given
             if not self.has_schema(schema):
                 raise
@@ -127,6 +128,10 @@ class SnowflakeWarehouse(Warehouse):
     def has_schema(self, schema: str) -> bool:
         named = f"SCHEMA_NAME = {self.dialect.literal(schema)}"
         return bool(self.execute(f"SELECT 1 AS found FROM INFORMATION_SCHEMA.SCHEMATA WHERE {named}"))
+
+    def clone_table(self, table: Relation, clone: Relation) -> None:
+        """Any table can be cloned to a transient one. https://docs.snowflake.com/en/sql-reference/sql/create-clone"""
+        self.execute(f"CREATE TRANSIENT TABLE {self.dialect.relation(clone)} CLONE {self.dialect.relation(table)}")
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

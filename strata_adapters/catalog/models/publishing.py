@@ -47,6 +47,18 @@ class Publisher:
         with self.asking("create", coordinate(path)):
             creating.ensure_schema(self.door, path)
 
+    def drop_schema(self, path: tuple[str, ...]) -> None:
+        with self.asking("drop", coordinate(path)):
+            if entry := self.door.entries.by_path(path):
+                arranging.drop(self.door, entry)
+
+    def create_view(self, view: Relation, table: Relation) -> None:
+        door, path = self.door, self.binder.path(view)
+        select = f"SELECT * FROM {'.'.join(map(door.dialect.quote, self.binder.path(table)))}"
+        with self.asking("create", coordinate(path)):
+            creating.create_view(door, door.parent_for(path), path[-1], select)
+        self.binder.forget(view)
+
     def replace(self, staged: Staged, where: str | None, noted: Rows = _NO_NOTES, reads: Sequence[Entry] = ()) -> None:
         """`noted` has the snapshot's notes. `reads` stands in for `staged.about`, where the rows are no model's."""
         rows = replace(noted, select=self._select(staged), columns=staged.columns, keys=staged.keys)

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from typing import NoReturn
+from typing import NoReturn, Self
 
 from strata_adapters.catalog.lake import Lake
 from strata_adapters.catalog.models.binding import Binder
@@ -83,7 +83,8 @@ class LakeWarehouse(Warehouse):
 
     def open_state(self) -> State:
         """A command starts here, and from here on sees one version of each table."""
-        self._binder.pin()
+        if self.production_schema is None:  # an environment goes on with what production's side has seen
+            self._binder.pin()
         return LakeState(self, self.publisher)
 
     def table_files(self, relation: Relation) -> TableFiles | None:
@@ -121,7 +122,30 @@ class LakeWarehouse(Warehouse):
         self._engine.cancel()
 
     def create_schemas(self) -> None:
-        self.publisher.ensure_schema(self.lake.address.home)
+        self.create_schema(str(self.schema))
+
+    def create_schema(self, schema: str) -> None:
+        self.publisher.ensure_schema(self._path(schema))
+
+    def beside(self, schema: str, state_schema: str) -> Self:
+        """An environment's state is among its models, as production's is."""
+        _ = self.publisher  # for both to share
+        return super().beside(schema, schema)
+
+    def schema_names(self) -> list[str]:
+        return [entry.name for entry in self._children(self._path("")[:1])]
+
+    def relations_in(self, schema: str) -> dict[Relation, bool]:
+        return {Relation(entry.name, schema): entry.kind == "view" for entry in self._children(self._path(schema))}
+
+    def drop_schema(self, schema: str) -> None:
+        self.publisher.drop_schema(self._path(schema))
+
+    def create_view(self, view: Relation, table: Relation, columns: Sequence[Column]) -> None:
+        self.publisher.create_view(view, table)
+
+    def drop_view(self, view: Relation) -> None:
+        self.publisher.drop(view)
 
     def transaction(self) -> NoReturn:
         raise WarehouseError("a lake has no transactions", hint="Each statement is one atomic commit to one table.")
@@ -173,6 +197,15 @@ class LakeWarehouse(Warehouse):
     @property
     def _binder(self) -> Binder:
         return self.publisher.binder
+
+    def _path(self, schema: str) -> tuple[str, str]:
+        return str(self.catalog), schema
+
+    def _children(self, path: Sequence[str]) -> list[Entry]:
+        door = self.lake.door
+        door.sign_in()
+        parent = door.entries.by_path(path)
+        return list(filter(door.sees, door.entries.children(parent))) if parent else []
 
     def _bind(self, sql: str) -> list[Entry]:
         self.lake.door.sign_in()

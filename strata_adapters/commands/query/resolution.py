@@ -101,6 +101,7 @@ def on_lake(statement: Statement, pipeline: Pipeline, lake: Lake, models: Iterab
             raise _not_built(missing, statement) from None
         raise
     built = {_folded((*lake.address.home, name)) for name in models}
+    built |= {_folded((lake.address.home[0], *at.parts)) for at in statement.models.values()}
     reads = []
     for each in planned.reads:
         kind = "model" if _folded(each.entry.path) in built else each.entry.kind

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 from strata_adapters.execution.job import Job
 from strata_adapters.execution.scope import Conditions, Scope
@@ -37,6 +38,9 @@ class Staging:
 
 class Materialization(ABC):
     """One is made for each refresh."""
+
+    #: The state tables that cannot be worked out again, and so go with a copy of the rows.
+    lasting_state: ClassVar[tuple[str, ...]] = ()
 
     def __init__(
         self, job: Job, warehouse: Warehouse, state: State, policy: Policy, scratch: Scratch, conditions: Conditions

@@ -36,6 +36,8 @@ _DELETED = "deleted"
 
 
 class Merge(Materialization):
+    lasting_state = (_DELETED,)
+
     @classmethod
     def claim(cls, model: Model) -> Traits | None:
         return Traits(model.declared.merge.strategy, accumulates=True) if model.declared.merge else None

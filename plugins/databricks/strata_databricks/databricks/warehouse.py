@@ -23,6 +23,8 @@ _BEARS_ON_RESULTS = re.compile(
     r"ansi|legacy|policy|casesensitive|collation|timestamp|datetime|decimal|parser", re.IGNORECASE
 )
 _CHARACTERS_PER_INSERT = 1_000_000
+#: What the identity of a clone starts with.
+_CLONE = "clone"
 _STAYS_CLUSTERED = "DELTA_CLUSTERING_REPLACE_TABLE_WITH_PARTITIONED_TABLE"
 
 
@@ -30,6 +32,7 @@ class DatabricksWarehouse(SparkSQLWarehouse):
     schemes = ("databricks",)
     dialect: DatabricksDialect = DatabricksDialect()
     borrows_connections = True
+    has_clones = True
 
     def __init__(self, settings: Settings) -> None:
         if loan := settings.loan:
@@ -84,6 +87,8 @@ class DatabricksWarehouse(SparkSQLWarehouse):
             return existing.identity
         if existing and (lost := self._at_risk(staged, existing)):
             raise would_lose(staged.target, lost)
+        if existing and (existing.identity or "").startswith(_CLONE):
+            self.drop_table(staged.target)  # Unity Catalog cannot replace one
         try:
             self._publish(staged, self.dialect.partition_clause(staged.keys), {STAMP: stamp})
         except WarehouseError as error:
@@ -91,6 +96,12 @@ class DatabricksWarehouse(SparkSQLWarehouse):
                 raise
             self._publish(staged, self.dialect.clustered(staged.keys, error.message).clause, {STAMP: stamp})
         return stamp
+
+    def clone_table(self, table: Relation, clone: Relation) -> None:
+        """https://docs.databricks.com/aws/en/delta/clone-unity-catalog"""
+        relation, literal = self.dialect.relation, self.dialect.literal
+        stamp = f"TBLPROPERTIES ({literal(STAMP)} = {literal(_CLONE + uuid.uuid4().hex)})"
+        self.execute(f"CREATE TABLE {relation(clone)} SHALLOW CLONE {relation(table)} {stamp}")
 
     def _at_risk(self, staged: Staged, existing: TableInfo) -> list[str]:
         """REPLACE keeps grants and row filters, and masks by their columns' names. Of tags it promises nothing."""
@@ -117,7 +128,7 @@ class DatabricksWarehouse(SparkSQLWarehouse):
         return f"ALTER TABLE {self.dialect.relation(relation)} SET TBLPROPERTIES (delta.enableChangeDataFeed = true)"
 
     def has_schema(self, schema: str) -> bool:
-        return schema.lower() in {name.lower() for name, *_ in self.execute("SHOW SCHEMAS")}
+        return schema.lower() in map(str.lower, self.schema_names())
 
     def replace_rows(self, staged: Staged, where: str) -> None:
         from strata_databricks.replacement import Replacement

@@ -42,6 +42,9 @@ class SparkWarehouse(SparkSQLWarehouse):
     def close(self) -> None:
         self._session.close()
 
+    def has_views(self) -> bool:
+        return self._session.catalog_setting("type") != "hadoop"
+
     def _versions(self, relation: Relation, details: Mapping[str, str]) -> tuple[str | None, str | None]:
         """Replacing a table keeps its id and its properties, but starts a new line of snapshots.
 

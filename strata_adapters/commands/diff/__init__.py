@@ -1,0 +1,1 @@
+"""How two tables of one model differ, and what reads the columns that do."""

@@ -1,0 +1,1 @@
+"""Environments: a project's models beside production's, their difference from it, and their promotion."""
