@@ -15,6 +15,7 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from databricks.sql.auth.retry import DatabricksRetryPolicy
 from databricks.sql.thrift_api.TCLIService import TCLIService
 from databricks.sql.thrift_api.TCLIService import ttypes as t
 from thrift.protocol.TBinaryProtocol import TBinaryProtocol
@@ -115,6 +116,8 @@ def service(tmp_path, monkeypatch):
     for name in [name for name in os.environ if name.startswith("DATABRICKS_") or name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
     monkeypatch.setattr(drivers, "_PAUSES", (0, 0, 0))
+    # The connector would pause for a minute after each 503.
+    monkeypatch.setattr(DatabricksRetryPolicy, "sleep_for_retry", lambda *_: True)
     write_certificate(pem := tmp_path / "mock.pem")
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(pem)

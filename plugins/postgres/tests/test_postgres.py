@@ -107,6 +107,7 @@ def test_a_view_that_no_longer_fits_stops_the_rebuild(db, build):
 
 
 def test_a_numeric_is_never_rounded_into_a_contract(tmp_path, url):
+    Sandbox(tmp_path).write('dialect = "postgres"', "strata.toml")
     Sandbox(tmp_path).write(
         "contract c { n: int64 } model m -> contract c { sql { select avg(x) as n from (values (1), (2)) t(x) } }"
     )

@@ -9,7 +9,7 @@ import sqlglot
 from strata_adapters import PartitionKey, get_dialect
 from strata_adapters.cli import main
 from strata_adapters.keys import guess_key
-from strata_adapters.tables import Column, Kind
+from strata_adapters.tables import Column, Kind, Relation
 from strata_conformance import RuleBroken
 from strata_conformance.profiles.snowflake import SnowflakeProfile
 
@@ -19,9 +19,12 @@ TYPES |= {"DS": "DATE", "G": "VARCHAR", "V": "VARIANT", "LTZ": "TIMESTAMP_LTZ", 
 COLUMNS = tuple(Column(name, DIALECT.parse_type(native)) for name, native in TYPES.items())
 
 
-def check(clause):
-    create = sqlglot.parse_one(f"CREATE TABLE t {clause} AS SELECT * FROM s", read="snowflake")
-    SnowflakeProfile().check_layout(create, COLUMNS)
+def check(script, columns=COLUMNS):
+    create, *alterations = sqlglot.parse(script, read="snowflake")
+    profile = SnowflakeProfile()
+    profile.check_layout(create, columns)
+    for each in filter(None, alterations):
+        profile.rewrite(each)
 
 
 @pytest.mark.parametrize(
@@ -37,10 +40,11 @@ def check(clause):
     ],
 )
 def test_any_keys_get_a_valid_layout_and_a_reason(keys, clause, why):
-    layout = DIALECT.layout([guess_key(key, COLUMNS) for key in keys])
+    keys = [guess_key(key, COLUMNS) for key in keys]
+    layout = DIALECT.layout(keys)
     assert layout.clause == clause
     assert why in layout.why
-    check(layout.clause)
+    check(";".join(DIALECT.create_table(Relation("T"), "SELECT * FROM s", keys)))
 
 
 def test_a_bare_string_is_a_column():
@@ -48,11 +52,19 @@ def test_a_bare_string_is_a_column():
 
 
 @pytest.mark.parametrize(
-    "clause", ["PARTITION BY (ds)", "COPY GRANTS", 'CLUSTER BY ("ds")', "CLUSTER BY (v)", "CLUSTER BY (MAX(n))"]
+    ("rest", "rule"),
+    [
+        ("PARTITION BY (ds) AS SELECT * FROM s", "no PARTITION BY"),
+        ("COPY GRANTS AS SELECT * FROM s", "needs OR REPLACE"),
+        ("CLUSTER BY (ds) AS SELECT * FROM s", "a list of columns"),
+        ('AS SELECT * FROM s; ALTER TABLE t CLUSTER BY ("ds")', "the table lacks"),
+        ("AS SELECT * FROM s; ALTER TABLE t CLUSTER BY (v)", "cannot cluster on V"),
+        ("AS SELECT * FROM s; ALTER TABLE t CLUSTER BY (MAX(n))", "one row alone"),
+    ],
 )
-def test_the_rules_refuse_what_snowflake_does(clause):
-    with pytest.raises(RuleBroken):
-        check(clause)
+def test_the_rules_refuse_what_snowflake_does(rest, rule):
+    with pytest.raises(RuleBroken, match=rule):
+        check(f"CREATE TABLE t {rest}")
 
 
 @pytest.mark.parametrize(("value", "text"), [("1e308", "formatted"), ("nan", "nan"), ("inf", "inf"), ("-inf", "-inf")])
@@ -98,8 +110,8 @@ def test_the_example_compiles_without_credentials(tmp_path, capsys):
     assert main(["compile", str(tmp_path), "--dialect", "snowflake", "--json"]) == 0
     clustered = 0
     for model in json.loads(capsys.readouterr().out)["models"]:
-        create = sqlglot.parse_one(model["sql"], read="snowflake")
+        create, *_ = sqlglot.parse(model["sql"], read="snowflake")
         columns = [Column(name, DIALECT.parse_type("DATE")) for name in create.expression.named_selects]
-        SnowflakeProfile().check_layout(create, columns)
+        check(model["sql"], columns)
         clustered += "CLUSTER BY" in model["sql"]
     assert clustered == 7
