@@ -5,6 +5,7 @@ from places import Place
 from postgres_server import IN_URL, postgres_server
 
 from strata_adapters import connect
+from strata_duckdb import warehouse as duckdb_warehouse
 from support import Sandbox
 
 SLOW = [pytest.mark.slow]
@@ -14,6 +15,14 @@ POSTGRES = [pytest.mark.slow, pytest.mark.xdist_group("places on postgres")]
 @pytest.fixture
 def box(tmp_path):
     return Sandbox(tmp_path)
+
+
+@pytest.fixture
+def functions_surveyed_once(monkeypatch):
+    """For tests that make no macro: DuckDB takes as long to list its functions as to refresh a model."""
+    with connect("duckdb://:memory:") as warehouse:
+        functions = duckdb_warehouse.survey_functions(warehouse._session)
+    monkeypatch.setattr(duckdb_warehouse, "survey_functions", lambda _: functions)
 
 
 @pytest.fixture(scope="session")

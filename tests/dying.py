@@ -1,4 +1,7 @@
-"""A run whose process is killed just before its nth write to one model. Arguments: folder, URL, clock, model, n."""
+"""A command whose process is killed just before its nth write. Arguments: folder, URL, clock, model, n.
+
+Two more may follow: an environment, and `promote` to promote it instead of running there.
+"""
 
 import os
 import signal
@@ -8,16 +11,18 @@ from strata_adapters import connect, load_project
 from strata_adapters.drivers import is_read
 
 
-def main(folder, url, now, model, writes_left):
-    def doomed(settings):
-        warehouse, left = connect(url), [int(writes_left)]
+def doomed(url, writes, die):
+    """A warehouse for `load_project`, which calls `die` in place of the nth write and of each later one."""
+
+    def connecting(settings):
+        warehouse, left = connect(url), [writes]
         execute = warehouse.execute
 
         def counting(write, is_write=lambda *_: True):
             def counted(*arguments):
                 left[0] -= is_write(*arguments)
                 if left[0] <= 0:
-                    os.kill(os.getpid(), signal.SIGKILL)
+                    die()
                 return write(*arguments)
 
             return counted
@@ -27,7 +32,13 @@ def main(folder, url, now, model, writes_left):
             publisher.commit = counting(publisher.commit)
         return warehouse
 
-    return 0 if load_project(folder, warehouse=doomed).run(model, now=now, threads=1).ok else 1
+    return connecting
+
+
+def main(folder, url, now, model, writes, env=None, command="run"):
+    warehouse = doomed(url, int(writes), lambda: os.kill(os.getpid(), signal.SIGKILL))
+    project = load_project(folder, warehouse=warehouse, env=env)
+    return 0 if (project.run(model, now=now, threads=1) if command == "run" else project.promote()).ok else 1
 
 
 if __name__ == "__main__":

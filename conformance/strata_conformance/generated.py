@@ -64,6 +64,8 @@ class Generated(Subject):
             "tables": lambda _, relations: engine.tables(relations),
             "view_definitions": lambda _, relations=None: engine.view_definitions(relations or ()),
             "user_objects": lambda _: (),
+            "schema_names": lambda _: engine.schema_names(),
+            "relations_in": lambda _, schema: engine.relations_in(schema),
         }
         replaced = {name: noted(name, stand_in) for name, stand_in in stand_ins.items()}
         replaced |= {
@@ -112,7 +114,7 @@ class _Engine:
                 return []
         if len(sql) > (self._profile.longest_statement or len(sql)):
             raise RuleBroken(f"a statement of {len(sql):,} characters is too long")
-        statements, rows = self._parse(sql), list[Row]()
+        statements, rows = self._parse(self._profile.parseable(sql)), list[Row]()
         session = self._sessions.current()
         try:
             for statement in statements:
@@ -152,6 +154,13 @@ class _Engine:
             if (sql := known.get((relation.schema or "main", relation.name)))
         }
 
+    def schema_names(self) -> list[str]:
+        return [name for (name,) in self._run("SELECT DISTINCT schema_name FROM duckdb_schemas()")]
+
+    def relations_in(self, schema: str) -> dict[Relation, bool]:
+        listed = self._run("SELECT table_schema, table_name, table_type FROM information_schema.tables")
+        return {Relation(name, schema): kind == "VIEW" for within, name, kind in listed if within == schema}
+
     def stamp(self, relation: Relation, identity: str) -> None:
         self._run(f"COMMENT ON TABLE {self._name(relation)} IS {self._local.literal(identity)}")
 
@@ -184,6 +193,9 @@ class _Engine:
         statement = statement.copy()
         if isinstance(statement, exp.Create):
             statement.set("properties", None)
+            statement.set("no_schema_binding", None)
+            if clone := statement.args.pop("clone", None):
+                statement.set("expression", exp.select("*").from_(clone.this))
         for table in statement.find_all(exp.Table):
             table.set("catalog", None)
         try:

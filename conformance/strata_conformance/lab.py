@@ -13,6 +13,7 @@ from string import Template
 from typing import Any
 
 from strata_adapters import Dialect, Project, StrataError, Warehouse, connect, load_project
+from strata_adapters.environments.schemas import Environment
 from strata_adapters.execution.results import ModelResult, ModelStatus, Report
 from strata_adapters.project.plugins import IN_MEMORY_URL
 from strata_adapters.state.logs import links_relation
@@ -40,6 +41,7 @@ class Lab:
         self.dialect = self.warehouse.dialect
         self.oracle = connect(IN_MEMORY_URL)
         self._suffix = uuid.uuid4().hex[:8]
+        self._environment, self._has_environment = f"lab_{self._suffix}", False
         self._columns: dict[str, list[Column]] = {}
         self._models: dict[str, str] = {}
         self._declarations: dict[str, str] = {}
@@ -96,6 +98,9 @@ class Lab:
             tuple(_neutral(text, c.type.kind) for text, c in zip(row, columns, strict=True)) for row in found
         )
 
+    def rows_in_environment(self, short: str) -> Rows:
+        return self.rows(short, Environment(self.warehouse, self._environment).warehouse)
+
     def expected(self, columns: str, *rows: Values) -> Rows:
         """These rows, in the form that `rows` gives."""
         kinds = [Kind(pair.split()[1]) for pair in columns.split(",")]
@@ -120,6 +125,12 @@ class Lab:
         (self.folder / "lab.strata").write_text("\n".join(self._declarations.values()), encoding="utf-8")
         (self.folder / "strata.toml").write_text(f'timezone = "{self.timezone}"\n')
         return load_project(self.folder, warehouse=self._connect)
+
+    @property
+    def environment(self) -> Project:
+        """The project, in an environment of the lab's own."""
+        self._has_environment = True
+        return load_project(self.project.folder, warehouse=self._connect, env=self._environment)
 
     def attempt(self, *select: str, now: str = NOW, **options: Any) -> Report[ModelResult]:
         return self.project.run([self.name(short) for short in select], now=now, **options)
@@ -160,6 +171,9 @@ class Lab:
         statements += [f"DROP TABLE IF EXISTS {links}"]
         statements.append(f"DELETE FROM {receipts} WHERE subject LIKE '%{self._suffix}'")
         with self.warehouse, self.oracle:
+            if self._has_environment:
+                with suppress(StrataError):
+                    Environment(self.warehouse, self._environment).drop()
             for statement in statements:
                 with suppress(StrataError):  # the behaviour may have stopped before making it
                     self.warehouse.execute(statement)

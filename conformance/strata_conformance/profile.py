@@ -31,6 +31,10 @@ class Profile:
     def check_layout(self, create: exp.Create, columns: Sequence[Column]) -> None:
         """Raise RuleBroken unless the warehouse accepts this CREATE TABLE. Its layout is dropped afterwards."""
 
+    def parseable(self, sql: str) -> str:
+        """The statement without a clause that the warehouse takes and sqlglot does not."""
+        return sql
+
     def rewrite(self, statement: exp.Expr) -> list[exp.Expr]:
         """The statements that DuckDB should run for this one. Raise RuleBroken for what the warehouse lacks."""
         return [statement]

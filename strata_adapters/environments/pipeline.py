@@ -34,8 +34,6 @@ def environment_pipeline(
 ) -> Iterator[EnvironmentPipeline]:
     """`graph` is production's. Nothing of production is written or locked."""
     with ExitStack() as stack:
-        if writes:
-            stack.enter_context(environment.locked())
         notes: tuple[str, ...] = ()
         try:
             production = Pipeline(environment.production, graph, policy, cache, selected, writes=False)
@@ -44,7 +42,9 @@ def environment_pipeline(
             production = Pipeline(blind, graph, policy, Cache(None), selected, writes=False)
             notes = (f"nothing of production is reused, since it cannot be read: {error.message.splitlines()[0]}",)
         stack.enter_context(closing(production))
-        if writes:
+        if writes:  # only now, since a write keeps production's inventory from being recalled
+            environment.make_room()
+            stack.enter_context(environment.locked())
             environment.create()
         yield stack.enter_context(closing(EnvironmentPipeline(environment, production, cache, notes, writes=writes)))
 
@@ -106,7 +106,8 @@ class EnvironmentPipeline(Pipeline):
         facts, judgement = super().judge(model, stale_parents)
         if facts.table is None:
             judgement = replace(judgement, reasons=self._causes.get(model.name) or judgement.reasons)
-        return facts, trying_edit(model, facts, judgement)
+        # Whoever tries an edit wants to see it now.
+        return facts, trying_edit(model, facts, replace(judgement, held_until=None))
 
     def plan(self, model: Model, facts: Facts, judgement: Judgement, waiting: Sequence[str] = ()) -> Job:
         if self._looks_at_theirs(model):

@@ -80,7 +80,7 @@ class Promotion:
 
     def _moved_parent(self, model: Model, parents: list[str]) -> str | None:
         """Its other inputs may have moved: production's next run catches up with them."""
-        if not parents or model.declared.staleness_ok or model.declared.at_most_every:
+        if not parents or model.declared.staleness_ok:
             return None
         facts, _ = self._pipeline.judge(model)
         others = [name for name in model.reads if name not in parents]
@@ -101,10 +101,17 @@ class Promotion:
             own, theirs = pipeline.inventory.of(model).receipt, pipeline.in_production(model)
             assert own is not None
             old = theirs.intact
-            follows = any(name in due and due[name] is None for name in model.reads)
+            parents = (name for name in model.reads if name in due and due[name] is None)
+            follows = old and any(old.inputs.get(name) != self._version_to_be(name) for name in parents)
             is_older = old and is_as_defined(model, old) and old.checked_at > own.checked_at and not follows
             due[model.name] = why_left(model, theirs) or ("production refreshed it later" if is_older else None)
         return due
+
+    def _version_to_be(self, name: str) -> str | None:
+        model = self._pipeline.graph.models[name]
+        own, theirs = self._pipeline.inventory.of(model), self._pipeline.in_production(model)
+        receipt = theirs.receipt if own.has_rows_of(theirs) else own.receipt
+        return receipt.version if receipt else None
 
     def _refuse_loss(self, model: Model) -> None:
         production, theirs = self._production, self._production.inventory.of(model)
@@ -140,7 +147,10 @@ class Promotion:
         result, old = ModelResult(model.name, Action.PROMOTED, rows=own.receipt.rows), theirs.intact
         try:
             if old and own.has_rows_of(theirs) and self._takes_receipt(target):
-                if is_as_defined(model, old) and old.checked_at >= own.receipt.checked_at:
+                if is_as_defined(model, old) and (old.checked_at, old.inputs) == (
+                    own.receipt.checked_at,
+                    own.receipt.inputs,
+                ):
                     return ModelResult(model.name, Action.SKIPPED, notes=("production already has it",))
                 Copy(model.name, self._pipeline, production).note_only()
                 production.warehouse.annotate(target.relation, production.about(target))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from strata_adapters.errors import Locked, ProjectError, StrataError, WarehouseError, did_you_mean
@@ -89,21 +89,25 @@ class Environment:
                 raise
             raise Locked(f"the environment {self.name} is in use: {error.message}", hint=error.hint) from None
 
+    def make_room(self) -> None:
+        """Before the lock, which may be kept in the state's schema."""
+        if self.exists():
+            return
+        if there := self._models():
+            raise ProjectError(
+                f"the schema {self.schema} is no environment, and already holds {min(each.name for each in there)}",
+                hint="Choose another name.",
+            )
+        try:
+            self.warehouse.create_schema(self.warehouse.state_schema)
+        except WarehouseError as error:
+            hint = f"Ask for the right to make schemas, or to be given {' and '.join(self._schemas)}."
+            raise StrataError(f"the environment {self.name} cannot be made: {error.message}", hint=hint) from None
+
     def create(self) -> None:
-        warehouse = self.warehouse
         if not self.exists():
-            if there := self._models():
-                raise ProjectError(
-                    f"the schema {self.schema} is no environment, and already holds {min(each.name for each in there)}",
-                    hint="Choose another name.",
-                )
-            try:
-                warehouse.create_schemas()
-            except WarehouseError as error:
-                hint = f"Ask for the right to make schemas, or for the schemas {' and '.join(self._schemas)}."
-                raise StrataError(f"the environment {self.name} cannot be made: {error.message}", hint=hint) from None
-            warehouse.create_table(self._mark, f"SELECT 1 AS {_FORMAT}")
-        warehouse.create_schema(self.schema)
+            self.warehouse.create_table(self._mark, f"SELECT 1 AS {_FORMAT}")
+        self.warehouse.create_schema(self.schema)
 
     def places_of(self, models: Mapping[str, Relation]) -> dict[str, Relation]:
         """Where to read these models of production: here if they have a table here, as its models read them."""
@@ -161,8 +165,12 @@ def environments_of(production: Warehouse) -> list[Listed]:
     # A command that was cut off may have left only the state's schema.
     named = re.compile(f"(?:{re.escape(production.state_schema)}_)?{re.escape(_prefix(production))}(.+)", re.IGNORECASE)
     names = {match[1].lower() for each in production.schema_names() if (match := named.fullmatch(each))}
-    found = (Environment(production, name) for name in sorted(names) if _NAME.fullmatch(name))
-    return [each.listed() for each in found if each.exists()]
+    found = []
+    for name in filter(_NAME.fullmatch, sorted(names)):
+        with suppress(ProjectError):  # too long to be one
+            environment = Environment(production, name)
+            found += [environment.listed()] if environment.exists() else []
+    return found
 
 
 def _without_receipts(warehouse: Warehouse, relations: Sequence[Relation]) -> list[Relation]:

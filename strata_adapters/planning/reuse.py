@@ -21,7 +21,8 @@ _SHAPE_THE_MERGE = {"merge", "partition_by", "timezone"}
 def of_productions_table(model: Model, facts: Facts, judgement: Judgement) -> Judgement:
     """Production's table, judged for an environment: only the definition and the inputs' content count."""
     if facts.table is None or facts.receipt is None:
-        return Judgement(Need.START_OVER, (Reason(Code.NEVER_BUILT, "production has no table of it"),))
+        why = f"of production's table, {facts.disowned}" if facts.disowned else "production has not built it"
+        return Judgement(Need.START_OVER, (Reason(Code.NEVER_BUILT, why),))
     reasons = tuple(each for each in judgement.reasons if each.code not in _OF_AGE)
     was_only_old = reasons != judgement.reasons and all(each.code is Code.UPSTREAM_STALE for each in reasons)
     need = Need.COMPARE if was_only_old else judgement.need

@@ -1,6 +1,7 @@
 """The manual's examples work, and its links lead somewhere."""
 
 import ast
+import os
 import re
 import shlex
 import subprocess
@@ -10,6 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+import yaml
 
 import strata_adapters
 from strata_adapters.cli import main
@@ -92,11 +94,11 @@ def test_settings_examples_load(box, code):
 
 
 def test_every_command_has_an_example_that_runs(tmp_path, monkeypatch):
-    """Three commands have pages of their own, whose examples run elsewhere."""
+    """Some commands have pages of their own, whose examples run elsewhere."""
     monkeypatch.chdir(tmp_path)
     commands = [words[1:] for words in shell_lines(DOCS / "command-line.md") if words[:1] == ["strata"]]
     assert [words for words in commands if main(words) != 0] == []
-    assert {words[0] for words in commands} == set(COMMANDS) - {"catalog", "serve", "test"}
+    assert {words[0] for words in commands} == set(COMMANDS) - {"catalog", "serve", "test", "diff", "promote", "env"}
 
 
 LAKE_PAGES = ["catalog.md", "governance.md"]
@@ -118,6 +120,35 @@ def test_examples_on_a_lake_run(page, tmp_path, monkeypatch, capsys):
         code = main(words)
         printed, complaint = capsys.readouterr()
         assert code == 0, (words, complaint)
+
+
+def run_in_a_shell(script, folder, **variables):
+    path = os.pathsep.join([str(folder), str(Path(sys.executable).parent), os.environ["PATH"]])
+    options = {"cwd": folder, "env": os.environ | {"PATH": path} | variables, "capture_output": True, "text": True}
+    done = subprocess.run(["bash", "-ec", script], **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.slow
+def test_the_way_from_a_branch_to_production(tmp_path):
+    page = DOCS / "environments.md"
+    printed = run_in_a_shell("".join(blocks(page, "sh")), tmp_path)
+    assert blocks(page, "text")[0] in printed
+    assert "built" not in printed.partition("Dropped the environment pr.")[2]
+
+
+@pytest.mark.slow
+def test_the_job_for_pull_requests_posts_the_diff_and_promotes(box):
+    """A script stands in for GitHub's `gh`, and Strata is already installed."""
+    box.write('#!/bin/sh\ncat "$5"', "gh").chmod(0o755)
+    box.write("model m { sql { select 1 as n } }")
+    box.run()
+    box.write("model m { sql { select 2 as n } }")
+    steps = yaml.safe_load(blocks(DOCS / "environments.md", "yaml")[0])["jobs"]["strata"]["steps"]
+    printed = run_in_a_shell("\n".join(step["run"] for step in steps if "if" in step), box.folder, NUMBER="7")
+    assert "| m | 1 | 1 | 0 | the edit |" in printed
+    assert (box.rows("m"), box.project.environments()) == ([("2",)], [])
 
 
 def test_every_catalog_command_has_an_example():

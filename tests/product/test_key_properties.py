@@ -21,22 +21,13 @@ from strata_adapters.analysis import routing
 from strata_adapters.changes.row_changes import WEIGHT
 from strata_adapters.execution.key_sets import KeyWork
 from strata_adapters.execution.materializations import keyed_table
-from strata_duckdb import warehouse as duckdb_warehouse
 
 SEQUENCES = int(os.environ.get("STRATA_KEY_SEQUENCES", "0"))
 FIRST = int(os.environ.get("STRATA_KEY_FIRST", "0"))
 SEED = int(os.environ.get("STRATA_SEED", "1"))
 KILLED_ONE_IN = 100
 
-pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(autouse=True)
-def _functions_surveyed_once(monkeypatch):
-    """No sequence makes a macro, and DuckDB takes as long to list its functions as to refresh a model."""
-    with connect("duckdb://:memory:") as warehouse:
-        functions = duckdb_warehouse.survey_functions(warehouse._session)
-    monkeypatch.setattr(duckdb_warehouse, "survey_functions", lambda _: functions)
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("functions_surveyed_once")]
 
 
 def test_every_table_equals_a_rebuild(new_place):

@@ -62,6 +62,10 @@ class DatabricksProfile(Profile):
         if not mapped and any(_NEED_COLUMN_MAPPING & set(column.name) for column in columns):
             raise RuleBroken("such a column name needs column mapping")
 
+    def parseable(self, sql: str) -> str:
+        """https://docs.databricks.com/aws/en/sql/language-manual/delta-clone"""
+        return sql.partition(" TBLPROPERTIES ")[0] if " SHALLOW CLONE " in sql else sql
+
     def rewrite(self, statement: exp.Expr) -> list[exp.Expr]:
         if isinstance(statement, exp.Transaction | exp.Commit | exp.Rollback):
             raise RuleBroken("ordinary Delta tables have no transactions")

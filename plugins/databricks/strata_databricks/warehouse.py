@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from strata_adapters.errors import WarehouseError
 from strata_adapters.partitioning import PartitionKey
 from strata_adapters.tables import Column, Relation, TableInfo
-from strata_adapters.warehouse import Settings, Staged, Warehouse
+from strata_adapters.warehouse import Row, Settings, Staged, Warehouse
 from strata_databricks.address import Address
 from strata_databricks.dialect import SparkSQL
 from strata_databricks.errors import says_absent, says_broken_view
@@ -47,12 +47,14 @@ class SparkSQLWarehouse(Warehouse):
             return {relation: info for relation, info in zip(relations, found, strict=True) if info}
 
     def _table(self, relation: Relation) -> TableInfo | None:
-        name = self.dialect.relation(relation)
+        name, rows = self.dialect.relation(relation), list[Row]()
         try:
             rows = self.execute(f"DESCRIBE TABLE EXTENDED {name}")
             columns = self.describe(f"SELECT * FROM {name}")
         except WarehouseError as error:
-            if says_absent(error) or says_broken_view(error):
+            is_view = says_broken_view(error) or _is_view({label: value for label, value, *_ in rows})
+            # An environment's view stops working when production's table gets other columns.
+            if says_absent(error) or (is_view and self.production_schema and relation.schema == self.schema):
                 return None
             raise
         # The vendor may change this report's layout:

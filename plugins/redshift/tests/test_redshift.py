@@ -61,7 +61,10 @@ class TestLive(ConformanceSuite):
             return Live(real, service="Amazon Redshift", real=True)
         replaced = {"STRTOL": r"(?i)\bSTRTOL\(", "layout clauses": " DISTSTYLE ", "SVV views": r"(?i)\bsvv_"}
         replaced["COLLATE"] = r"\bCOLLATE\("
-        return Live(stand_in, service="its driver on PostgreSQL, layout clauses removed", real=False, replaced=replaced)
+        replaced["late-binding views"] = "WITH NO SCHEMA BINDING"
+        gaps = {"an_environments_view_does_not_hold_production_up": "PostgreSQL has no late-binding views"}
+        service = "its driver on PostgreSQL, layout clauses removed"
+        return Live(stand_in, service=service, real=False, replaced=replaced, gaps=gaps)
 
     def test_grants_and_views_survive_new_columns(self, tmp_path, stand_in):
         with connect(stand_in) as db:

@@ -115,15 +115,19 @@ class SnowflakeWarehouse(Warehouse):
             self.create_schema(schema)
 
     def create_schema(self, schema: str) -> None:
+        if self.production_schema and self.has_schema(schema):
+            return
         making = f"CREATE SCHEMA IF NOT EXISTS {self.dialect.quote(schema)}"
         try:
-            if not (self.settings.loan or self.production_schema):
+            if not self.settings.loan:
                 self.execute(making)
             elif not self.has_schema(schema):
-                self._sessions.run_apart(making)  # under dbt or in an environment, the session keeps its schema
+                self._sessions.run_apart(making)  # dbt's session must stay in its schema
         except WarehouseError:  # a role that may not make schemas can still use those it was given
             if not self.has_schema(schema):
                 raise
+        if self.production_schema:
+            self._sessions.discard()  # a new one looks for users' functions in production's schema again
 
     def has_schema(self, schema: str) -> bool:
         named = f"SCHEMA_NAME = {self.dialect.literal(schema)}"
