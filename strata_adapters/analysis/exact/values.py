@@ -47,7 +47,7 @@ UNIFIED = ("any", "same", "ordered")
 _KINDS = {Kind.STRING: "text", Kind.BOOL: "bool", Kind.DATE: "date", Kind.JSON: "json"}
 _KINDS |= {Kind.TIMESTAMP: "ts", Kind.TIMESTAMPTZ: "tz"}
 # Types that are compared as the warehouse compares them, and whose text is plain.
-_LABELS = ("UUID", "CHAR", "BPCHAR", "CITEXT", "ENUM", "TEXT", "VARCHAR", "STRING")
+_LABELS = ("UUID", "CHAR", "BPCHAR", "CITEXT", "ENUM", "TEXT", "VARCHAR", "STRING", "NAME")
 _INT_DIGITS = 10
 _WORDS = {"int": "integer", "fixed": "decimal", "dec": "decimal", "ratio": "decimal quotient", "float": "double"}
 _WORDS |= {"midnight": "timestamp", "ts": "timestamp", "tz": "timestamptz", "bool": "boolean"}
