@@ -22,6 +22,7 @@ from strata_adapters.report.printable import printable
 _OPTIONS: dict[str, dict[str, Any]] = OPTIONS | {
     "path": {"metavar": "PROJECT", "help": "the dbt project's folder (default: as dbt finds it)"},
     "model": {},
+    "--against": {"metavar": "TARGET", "required": True, "help": "the target to compare with, such as production's"},
 }
 _REFRESH = "path? --now --allow-removal --strict --partial"
 _RUN = f"{_REFRESH} --openlineage"
@@ -35,6 +36,7 @@ _COMMANDS = {
     "history": ("show past runs and checks", "model? path? --last --now"),
     "explain": ("show a model's grain, edges and physical layout", "model path?"),
     "verify": ("compare each table with a rebuild from scratch", "path? --now"),
+    "diff": ("compare the target's tables with another target's", "path? --against --format:diff --sample"),
     "lineage": ("show what a node or a column is made from, and what is made from it", ""),
 }
 _NAME_WIDTH = 24
@@ -59,6 +61,10 @@ def run_dbt_command(words: Sequence[str]) -> int:
         return output.print_status(arguments, project.status())
     if arguments.command == "verify":
         return output.print_outcome(arguments, project.verify(), text.verify_lines)
+    if arguments.command == "diff":
+        from strata_adapters.cli.environment_commands import print_diff
+
+        return print_diff(arguments, project.diff(arguments.against))
     if arguments.command == "plan":
         return output.print_outcome(arguments, project.plan(), text.plan_lines)
     start = time.perf_counter()
@@ -94,7 +100,7 @@ def _parse(words: Sequence[str]) -> tuple[Namespace, list[str]]:
 
 def _split(words: Sequence[str]) -> tuple[list[str], list[str]]:
     """Strata's words, and dbt's. A word after one of dbt's flags is dbt's, unless it can only be the project."""
-    known = {"--json", "-h", "--help", *_COMMANDS[words[0]][1].split()}
+    known = {"--json", "-h", "--help", *(name.partition(":")[0] for name in _COMMANDS[words[0]][1].split())}
     own, flags, is_dbts = [words[0]], list[str](), False
     for before, word in pairwise(words):
         if word.startswith("-"):

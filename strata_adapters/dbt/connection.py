@@ -40,6 +40,13 @@ class Traffic:
     has_written: bool = False
 
 
+def state_schema_of(warehouse: Warehouse, schema: str) -> str | None:
+    """Of the target with this schema. A plugin from before loans may make the schemas, and then only the dialect's."""
+    kind = type(warehouse)
+    is_older = not kind.borrows_connections and kind.create_schemas is not Warehouse.create_schemas
+    return None if is_older else f"{warehouse.dialect.state_schema}_{schema}"
+
+
 class DbtConnection:
     def __init__(self, config: Any) -> None:
         from dbt.adapters.factory import get_adapter
@@ -59,9 +66,7 @@ class DbtConnection:
             raise NoPlugin(f"the profile's adapter has no Strata plugin here: {error.message}", hint=hint) from None
         with kind(settings) as asked:
             zone, session = asked.default_timezone() or settings.timezone, digest(asked.session_settings())
-        # A plugin from before loans may make the schemas itself, and then makes only the dialect's.
-        is_older = not kind.borrows_connections and kind.create_schemas is not Warehouse.create_schemas
-        state_schema = None if is_older else f"{asked.dialect.state_schema}_{self._credentials.schema}"
+        state_schema = state_schema_of(asked, self._credentials.schema)
         try:
             ZoneInfo(zone)
         except (KeyError, ValueError, OSError):

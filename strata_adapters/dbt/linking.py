@@ -12,7 +12,7 @@ from strata_adapters.analysis.query import NOW, TODAY, Query, Reads, slot
 from strata_adapters.changes.inventory import Inventory
 from strata_adapters.dbt.migration import was_built_over_views
 from strata_adapters.dbt.outline import Outline, text_of
-from strata_adapters.dbt.recipes import Recipe
+from strata_adapters.dbt.recipes import PORTABLE, Recipe
 from strata_adapters.errors import ProjectError, WarehouseError
 from strata_adapters.planning.policy import Policy
 from strata_adapters.project.compiler import Compiler
@@ -84,6 +84,7 @@ class Linker:
             ("config", recipe.shaping),
             ("file", recipe.file),
             ("hooks", logging),
+            (PORTABLE, recipe.portable),
             ("template", node.settles and node.code),
         ):
             definition |= {aspect: digest(json.dumps(value, sort_keys=True, default=str))} if value else {}

@@ -52,11 +52,22 @@ def read_nodes(manifest: Any, selected: Collection[str]) -> list[Node]:
     for entry in (*manifest.nodes.values(), *manifest.unit_tests.values()):
         kind = str(entry.resource_type)
         if kind in TESTS and entry.unique_id in selected:
-            parents = tuple(_parents(manifest, entry)) if kind == "test" else ()
+            parents = tuple(parents_of(manifest, entry)) if kind == "test" else ()
             nodes.append(Node(entry.unique_id, kind, entry.name, entry.original_file_path, parents=parents))
         elif kind in BUILT and not entry.is_ephemeral_model:
             nodes.append(_built(manifest, entry))
     return nodes
+
+
+def with_descendants(manifest: Any, ids: Collection[str]) -> set[str]:
+    """Of the nodes that are built."""
+    manifest.build_parent_and_child_maps()
+    waiting, found = list(ids), set()
+    while waiting:
+        if (name := waiting.pop()) not in found and name.partition(".")[0] in BUILT:
+            found.add(name)
+            waiting += manifest.child_map[name]
+    return found
 
 
 def _built(manifest: Any, entry: Any) -> Node:
@@ -69,7 +80,7 @@ def _built(manifest: Any, entry: Any) -> Node:
         table=(entry.database, entry.schema, entry.alias),
         sql_name=entry.relation_name,
         materialized=entry.config.materialized,
-        parents=tuple(dict.fromkeys(_parents(manifest, entry))),
+        parents=tuple(dict.fromkeys(parents_of(manifest, entry))),
         code=entry.raw_code or "",
         meta=_own_meta(entry),
     )
@@ -80,7 +91,7 @@ def _own_meta(entry: Any) -> dict[str, Any]:
     return {key: value for key, value in meta.items() if str(key).startswith("strata")}
 
 
-def _parents(manifest: Any, entry: Any) -> Iterator[str]:
+def parents_of(manifest: Any, entry: Any) -> Iterator[str]:
     waiting, seen = list(entry.depends_on_nodes), set()
     while waiting:
         if (name := waiting.pop()) not in seen:

@@ -84,12 +84,10 @@ class Outline:
         return self._warehouse.dialect.table_key(self._warehouse.identify(relation))
 
     def _relation(self, node: Node) -> Relation:
-        """A name that dbt quotes is stored as it is spelt. A test has no table, so it is named only for its receipt."""
+        """A test has no table, so it is named only for its receipt."""
         if node.is_test:
             return Relation(node.id, "test")
-        fold, written = self._compiler.dialect.fold, node.sql_name or ""
-        parts = [part if f'"{part}"' in written else fold(part) for part in node.table if part]
-        return self._warehouse.identify(Relation.of(parts, self._warehouse.schema))
+        return self._warehouse.identify(relation_of(node, self._warehouse))
 
     def _add_source(self, node: Node) -> None:
         name = self.names[node.id]
@@ -122,6 +120,14 @@ class Outline:
         return Model(
             name, self._relation(node), declared, Query("", ""), (), reads, definition, keys, adopts=True, handed=handed
         )
+
+
+def relation_of(node: Node, warehouse: Warehouse) -> Relation:
+    """A name that dbt quotes is stored as it is spelt."""
+    fold, written = warehouse.dialect.fold, node.sql_name or ""
+    return Relation.of(
+        [part if f'"{part}"' in written else fold(part) for part in node.table if part], warehouse.schema
+    )
 
 
 def text_of(node: Node, value: str) -> Text:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from strata_adapters.changes.detection import Detection
 from strata_adapters.dbt.outline import Outline
+from strata_adapters.dbt.recipes import PORTABLE
 from strata_adapters.dbt.recording import FIRST_BRANCH, Built, Recorder
 from strata_adapters.errors import NotLoaded, Refusal, without_rows
 from strata_adapters.execution.job import Job
@@ -104,6 +105,12 @@ class DbtPipeline(Pipeline):
         """Of a fresh model whose hooks are now other ones."""
         if (old := self.inventory.of(model).receipt) is not None:
             self._note(model, old, replace(old, definition=model.definition), None)
+
+    def note_portable(self, model: Model) -> None:
+        """Of a fresh model whose text has other comments, say, or whose receipt is of an earlier release."""
+        if PORTABLE in model.definition and (old := self.inventory.of(model).receipt) is not None:
+            definition = {**old.definition, PORTABLE: model.definition[PORTABLE]}
+            self._note(model, old, replace(old, definition=definition), None)
 
     def void(self, model: Model) -> None:
         if (old := self.inventory.of(model).receipt) is not None:

@@ -1,8 +1,9 @@
-"""A dbt project, with one method for each of the `strata dbt` commands. Each is one invocation of dbt."""
+"""A dbt project, with one method for each of the `strata dbt` commands. Each but `diff` invokes dbt once."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -11,7 +12,7 @@ from strata_adapters.commands.status import plan_models, status_of_models
 from strata_adapters.dbt.connection import WouldWrite
 from strata_adapters.dbt.invocation import BuildReport, Invocation, report_of
 from strata_adapters.dbt.invoking import invoke
-from strata_adapters.dbt.manifest import BUILT
+from strata_adapters.dbt.manifest import BUILT, with_descendants
 from strata_adapters.dbt.recipes import Recipe
 from strata_adapters.dbt.session import Options, Session, monitor_of, open_session, policy_of
 from strata_adapters.dbt.settings import project_folder
@@ -20,6 +21,7 @@ from strata_adapters.execution.results import Json, ModelResult, ModelStatus, Re
 from strata_adapters.execution.runner import Listener
 
 if TYPE_CHECKING:
+    from strata_adapters.commands.diff.results import Diff
     from strata_adapters.commands.explain import Explanation
     from strata_adapters.commands.verify import Verification
     from strata_adapters.monitoring.history import History
@@ -91,6 +93,22 @@ class DbtProject:
 
         return self.look(answered, whole=True, sees_through=False)
 
+    def diff(self, against: str) -> Diff:
+        """dbt only parses the project for the other target."""
+        from strata_adapters.dbt.baseline import Target, parsing_flags
+        from strata_adapters.dbt.diff import TargetDiff
+
+        other = Target.of(DbtProject(self._folder, parsing_flags(against, self._flags)).parsed())
+
+        def compared(task: Any, selected: Collection[str]) -> Diff:
+            other.require_beside(task.config)
+            with self._compiled(task, with_descendants(task.manifest, selected), sees_through=False) as session:
+                if not (shown := _names(session, selected)):
+                    raise ProjectError("dbt selects no model, seed or snapshot", hint="Try `dbt ls`.")
+                return TargetDiff(session, other).of(shown)
+
+        return self._instead_of_running(compared)
+
     def history(self, model: str | None, last: int) -> History:
         """It neither connects nor compiles."""
 
@@ -108,17 +126,22 @@ class DbtProject:
         """Nothing is written, and no hook runs. `work` is given the names of the selected nodes, compiled."""
 
         def looked(task: Any, selected: Collection[str]) -> T:
-            from dbt.adapters.factory import get_adapter
-
             ids = {name for name in (task.manifest.nodes if whole else selected) if name.partition(".")[0] in BUILT}
-            with get_adapter(task.config).connection_named("master"):
-                task.defer_to_manifest()
-                with open_session(task, ids, self._options, writes=False) as session:
-                    for name in session.pipeline.selected:
-                        _compile(session, name, sees_through)
-                    return work(session, [n for n in session.pipeline.selected if session.outline.nodes[n].id in ids])
+            with self._compiled(task, ids, sees_through) as session:
+                return work(session, _names(session, ids))
 
         return self._instead_of_running(looked)
+
+    @contextmanager
+    def _compiled(self, task: Any, ids: Collection[str], sees_through: bool) -> Iterator[Session]:
+        from dbt.adapters.factory import get_adapter
+
+        with get_adapter(task.config).connection_named("master"):
+            task.defer_to_manifest()
+            with open_session(task, ids, self._options, writes=False) as session:
+                for name in session.pipeline.selected:
+                    _compile(session, name, sees_through)
+                yield session
 
     def _instead_of_running(self, work: Callable[[Any, Collection[str]], T]) -> T:
         found: list[T] = []
@@ -131,6 +154,10 @@ class DbtProject:
         if not found:
             raise ProjectError("dbt selects no node, or Strata cannot work with this dbt", hint="Try `dbt ls`.")
         return found[0]
+
+
+def _names(session: Session, ids: Collection[str]) -> list[str]:
+    return [name for name in session.pipeline.selected if session.outline.nodes[name].id in ids]
 
 
 def _compile(session: Session, name: str, sees_through: bool) -> None:

@@ -10,6 +10,10 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+from strata_adapters.dbt.manifest import BUILT, parents_of
+
+#: In a definition: a digest of what makes the rows, which is the same on every target. It causes no build.
+PORTABLE = "portable"
 # Settings that change nothing about a built node, or that are judged elsewhere.
 _IDLE = frozenset(
     """enabled alias schema database tags meta group access docs quoting packages event_time static_analysis freshness
@@ -24,6 +28,7 @@ _LASTING = frozenset(
     """grants persist_docs contract indexes unlogged cluster_by liquid_clustered_by sort sort_type dist transient
     copy_grants query_tag labels""".split()  # noqa: SIM905
 )
+_PLACES = frozenset(("target_schema", "target_database"))
 _KNOWN_MATERIALIZATIONS = ("table", "view", "incremental", "seed", "snapshot", "test", "unit", "strata_partitions")
 _UNSEEN = re.compile(
     r"\b(?:var|env_var|run_query|run_started_at|invocation_id|modules|flags|target|now|random|current_\w+)\b"
@@ -43,6 +48,8 @@ class Recipe:
     casts: tuple[tuple[str, str], ...] = ()
     #: What a seed is loaded from.
     file: tuple[object, ...] = ()
+    #: What makes its rows, with no name of a table that depends on the target.
+    portable: tuple[object, ...] = ()
     handed: str | None = None
     volatile: str | None = None
     #: Whether building it may write to tables other than its own.
@@ -63,7 +70,8 @@ class Recipes:
     def of(self, node: Any) -> Recipe:
         kind, materialized, config = str(node.resource_type), node.get_materialization(), node.config
         if getattr(node, "language", "sql") not in ("sql", None):
-            return Recipe(shaping=(node.raw_code,)).opaque("a Python model can read anything")
+            code = (node.raw_code,)
+            return Recipe(shaping=code, portable=code).opaque("a Python model can read anything")
         is_table = kind == "model" and materialized == "table"
         overrides = self._overrides(materialized, node.package_name)
         idle = _IDLE | _IDLE_IN_A_TABLE if is_table and not overrides else _IDLE - {"meta"} if overrides else _IDLE
@@ -91,7 +99,25 @@ class Recipes:
             handed=handed,
             volatile=self._why_volatile(node, settings, overrides),
         )
+        # The settings of a table or a view, such as its grants, often differ by target, and leave its rows alone.
+        settled = settings.keys() - _LASTING - _PLACES if materialized not in ("table", "view") else ()
+        if kind in BUILT:
+            rest = (recipe.casts, recipe.file, {key: settings[key] for key in settled})
+            recipe = replace(recipe, portable=(self._portable_text(node), *rest))
         return recipe.opaque(why) if (why := self._why_opaque(node)) else recipe
+
+    def _portable_text(self, node: Any) -> str:
+        """The SQL of a model that dbt adds to changes from run to run, so its template stands for it."""
+        if node.get_materialization() not in ("table", "view"):
+            return str(node.raw_code)
+        ids: dict[str, str] = {}
+        for name in parents_of(self._manifest, node):
+            parent = self._manifest.nodes.get(name) or self._manifest.sources.get(name)
+            places = (parent, getattr(parent, "defer_relation", None))
+            ids |= {written: name for at in places if (written := getattr(at, "relation_name", None))}
+        names = "|".join(map(re.escape, sorted(ids, key=len, reverse=True)))
+        sql = str(getattr(node, "compiled_code", None))
+        return re.sub(names, lambda found: ids[found[0]], sql) if ids else sql
 
     def _why_opaque(self, node: Any) -> str | None:
         materialized = node.get_materialization()

@@ -75,7 +75,7 @@ class Session:
 def open_session(task: Any, selected: Collection[str], options: Options, *, writes: bool) -> Iterator[Session]:
     """If it does not write, it covers the ancestors of the selected nodes too."""
     config, connection = task.config, DbtConnection(task.config)
-    cache, secrets = Cache(Path(config.project_root)), _secrets(task)
+    cache, secrets = Cache(Path(config.project_root)), secrets_of(task)
     warehouse, settings = connection.open(writes=writes)
     compiler = Compiler(warehouse.dialect.sqlglot_name, warehouse.dialect, frozenset(), cache)
     outline = Outline(str(config.project_name), read_nodes(task.manifest, selected), compiler, warehouse)
@@ -120,7 +120,7 @@ def monitor_of(task: Any) -> Monitor:
     return Monitor(folder, place, config.target_name, load_config(folder).monitoring, names)
 
 
-def _secrets(task: Any) -> list[str] | None:
+def secrets_of(task: Any) -> list[str] | None:
     """The values that must not be cached. None if the project reads one by name, and so may put it anywhere."""
     config = task.config
     named = (

@@ -84,6 +84,7 @@ class Turn:
             self.result = replace(self.result, reasons=reasons)
             return replace(job, plan=replace(job.plan, action=Action.BUILT))
         self.result = pipeline.carry_out(job)
+        pipeline.note_portable(model)
         if self._are_hooks_due(job):
             self._run_pre_hooks()
             self._run_post_hooks(inside=True)

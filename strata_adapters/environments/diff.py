@@ -6,15 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from strata_adapters.changes.fingerprints import fingerprint
 from strata_adapters.commands.diff.readers import Readers
 from strata_adapters.commands.diff.results import Cause, Diff, ModelDiff
 from strata_adapters.commands.diff.rows import Side, compare
+from strata_adapters.commands.diff.staleness import Build, stale_sides
 from strata_adapters.environments.pipeline import EnvironmentPipeline
 from strata_adapters.execution.pipeline import MODEL_ERRORS, Pipeline
 from strata_adapters.planning.judgement import changed_aspects, is_as_defined
 from strata_adapters.project.graph import Model
-from strata_adapters.receipts import InputRecord
 
 
 def diff(pipeline: EnvironmentPipeline, shown: Sequence[str]) -> Diff:
@@ -71,41 +70,13 @@ def _causes(pipeline: EnvironmentPipeline, model: Model, above: Mapping[str, Mod
         causes.add(Cause.EDIT)
     if own.receipt.volatile or model.query.audit_columns:
         causes.add(Cause.VOLATILE)
-    ledgers = (pipeline.inventory.ledger(model), production.inventory.ledger(theirs))
-    ours, others = (ledger.inputs if ledger else {} for ledger in ledgers)
-    # An input that both read alike explains nothing, even if it has moved since.
-    unlike = [name for name in model.reads if name in ours and name in others and not _alike(ours[name], others[name])]
-    sides = (
-        (Cause.PRODUCTION_STALE, production, others, old, own),
-        (Cause.ENVIRONMENT_STALE, pipeline, ours, own, old),
-    )
-    for cause, side, records, facts, other in sides:
-        assert facts.receipt is not None and other.receipt is not None
-        is_of_an_earlier_day = model.query.reads_today and str(facts.receipt.today) < str(other.receipt.today)
-        is_unfinished = facts.target_change or facts.receipt.unsettled or is_of_an_earlier_day
-        if is_unfinished or any(
-            _has_moved(side, name, records[name], facts.receipt.inputs.get(name)) for name in unlike
-        ):
-            causes.add(cause)
+    ours = Build(own, pipeline.inventory.ledger(model), pipeline.inputs.get)
+    others = Build(old, production.inventory.ledger(theirs), production.inputs.get)
+    causes.update(stale_sides(pipeline.warehouse, model, ours, others))
     # Functions and types are shared, so the side that used an earlier one is behind.
     if own.receipt.uses != old.receipt.uses and Cause.EDIT not in causes:
         causes.add(Cause.PRODUCTION_STALE if own.receipt.uses == model.uses else Cause.ENVIRONMENT_STALE)
     return tuple(cause for cause in Cause if cause in causes)
-
-
-def _alike(one: InputRecord, other: InputRecord) -> bool:
-    return (one.columns, one.total) == (other.columns, other.total)
-
-
-def _has_moved(side: Pipeline, name: str, record: InputRecord, version: str | None) -> bool:
-    """Whether an input no longer has the rows that were recorded. An edit may read other columns than those."""
-    try:
-        rows = side.inputs.get(name)
-        if version and version == rows.version:
-            return False
-        return fingerprint(side.warehouse, rows.table(), (), record.columns).get((), (0, 0)) != record.total
-    except MODEL_ERRORS:
-        return True
 
 
 def _is_unbuilt(pipeline: EnvironmentPipeline, model: Model, differing: Mapping[str, ModelDiff]) -> bool:

@@ -11,7 +11,7 @@ from strata_adapters.report.text import Line, column_remarks, name_width
 
 _CAUSES = {
     Cause.EDIT: "the edit",
-    Cause.PRODUCTION_STALE: "production is stale",
+    Cause.PRODUCTION_STALE: "{against} is stale",
     Cause.ENVIRONMENT_STALE: "the environment is stale",
     Cause.VOLATILE: "its SQL is volatile",
 }
@@ -23,7 +23,7 @@ _LONGEST_COMMENT = 60_000
 def diff_lines(diff: Diff) -> Iterator[Line]:
     width = name_width(model.name for model in diff.models)
     for model in diff.models:
-        cause = f"  (cause: {_why(model)})" if model.causes else ""
+        cause = f"  (cause: {_why(model, diff)})" if model.causes else ""
         yield [
             (f"{model.name:<{width}}  ", "bold"),
             ("failed", "bold red") if model.error else (_counts(model), ""),
@@ -40,7 +40,8 @@ def diff_markdown(diff: Diff, *, with_sample: bool) -> str:
     blocks = [f"### Strata: {_escaped(diff.subject)} against {_escaped(diff.against)}", _escaped(_summary(diff))]
     blocks += [f"> **Warning:** {_escaped(warning)}" for warning in _warnings(diff)]
     rows = (
-        f"| {_escaped(m.name)} | {m.added:,} | {m.removed:,} | {m.changed:,} | {'failed' if m.error else _why(m)} |"
+        f"| {_escaped(m.name)} | {m.added:,} | {m.removed:,} | {m.changed:,} |"
+        f" {'failed' if m.error else _escaped(_why(m, diff))} |"
         for m in diff.models
     )
     if diff.models:
@@ -69,8 +70,8 @@ def _warnings(diff: Diff) -> Iterator[str]:
         yield "the two were built from different data; run both again to see only what the edit does"
 
 
-def _why(model: ModelDiff) -> str:
-    return "; ".join(_CAUSES[cause] for cause in model.causes)
+def _why(model: ModelDiff, diff: Diff) -> str:
+    return "; ".join(_CAUSES[cause].format(against=diff.against) for cause in model.causes)
 
 
 def _counts(model: ModelDiff) -> str:

@@ -37,10 +37,11 @@ def open_state(warehouse: Warehouse) -> State:
 
 
 class SqlState(State):
-    def __init__(self, warehouse: Warehouse) -> None:
+    def __init__(self, warehouse: Warehouse, receipts: Relation | None = None) -> None:
+        """`receipts` names another table than the warehouse's own, such as that of another dbt target."""
         super().__init__(warehouse)
         self._dialect = warehouse.dialect
-        self._relation = warehouse.state_relation("receipts")
+        self._relation = receipts or warehouse.state_relation("receipts")
         self._table = self._dialect.relation(self._relation)
         self._names = {name: self._dialect.quote(self._dialect.fold(name)) for name in _COLUMNS}
         self._exists = False

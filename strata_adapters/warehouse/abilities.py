@@ -169,3 +169,7 @@ class DbtProfiles(Required):
     def locate(self, parts: Sequence[str]) -> Relation | None:
         """The table that a name of one to three parts means on dbt's connection; None if that cannot be told."""
         return Relation.of(parts, self.schema)
+
+    def reach(self, credentials: Any) -> str | None:
+        """The catalog in which this connection reads another target of the same server. Raise if it cannot."""
+        return str(credentials.database) if credentials.database else None

@@ -16,6 +16,7 @@ from strata_adapters.cli import dbt_commands, main
         ("test --project-dir shop --store-failures", None, "--project-dir shop --store-failures"),
         ("explain --target dev m shop", "shop", "--target dev"),
         ("explain --target=dev shop m", "shop", "--target=dev"),
+        ("diff -t dev --against prod --format markdown shop --sample -s m", "shop", "-t dev -s m"),
         ("history -t dev m --last 3", None, "-t dev"),
     ],
 )

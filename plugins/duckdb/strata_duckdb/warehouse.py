@@ -26,6 +26,7 @@ from strata_duckdb.dialect import DIALECT
 from strata_duckdb.functions import Functions, survey_functions, users_types
 from strata_duckdb.large_tables import LargeTables
 from strata_duckdb.locks import ProcessLocks
+from strata_duckdb.other_targets import attach_target
 from strata_duckdb.session import Session
 
 _TABLES_KEPT = 500
@@ -77,6 +78,10 @@ class DuckDBWarehouse(Warehouse):
         if len(parts) < 3 and self.execute("SELECT current_setting('search_path')")[0][0]:
             return None
         return Relation.of(parts, "main")
+
+    def reach(self, credentials: Any) -> str | None:
+        loan = self.settings.loan
+        return attach_target(self._session, loan.credentials, credentials) if loan else super().reach(credentials)
 
     def execute(self, sql: str) -> list[Row]:
         self._catalog.notice(sql)

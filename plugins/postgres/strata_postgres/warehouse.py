@@ -182,6 +182,12 @@ class PostgresWarehouse(Warehouse):
         self._database = self._database or str(self.execute("SELECT current_database()")[0][0])
         return self._database
 
+    def reach(self, credentials: Any) -> str:
+        if credentials.database != self.database():
+            hint = "Use two targets that are schemas of one database."
+            raise WarehouseError("they are in two databases, and PostgreSQL cannot query across those", hint=hint)
+        return self.database()
+
     def identify(self, relation: Relation) -> Relation:
         """The URL mostly tells, which spares a connection."""
         in_url = relation.catalog == unquote(self._url.partition("?")[0].rpartition("/")[2])
