@@ -17,8 +17,8 @@ from benchmarks.output import manual, tables
 from benchmarks.partitioning import warehouses
 from benchmarks.processes import ROOT, BenchmarkError
 
-PARTS = ("shop", "wide", "deep", "partitioning")
-DEFAULT_ROWS = {"shop": 2_000_000, "deep": 10_000_000, "partitioning": 500_000}
+PARTS = ("shop", "branch", "wide", "deep", "partitioning")
+DEFAULT_ROWS = {"shop": 2_000_000, "branch": 2_000_000, "deep": 10_000_000, "partitioning": 500_000}
 #: A peer that misses late rows is a finding. A wrong result of one of these is a failure.
 _MUST_BE_RIGHT = (ByHand.label, shop.REBUILD, Strata.label, *warehouses.LABELS.values())
 
@@ -43,6 +43,8 @@ def _measure(name: str, asked: argparse.Namespace) -> Part:
     rows = asked.rows or DEFAULT_ROWS.get(name, 0)
     if name == "shop":
         return parts.shop(rows)
+    if name == "branch":
+        return parts.branch(rows, asked.only, asked.repeats)
     if name == "partitioning":
         return parts.partitioning(asked.on, rows, asked.days, environments.warehouses())
     workload = workloads.wide(asked.models) if name == "wide" else workloads.deep(rows, asked.days)
@@ -64,18 +66,20 @@ def _arguments() -> argparse.Namespace:
     add("--days", type=_at_least(5), default=365, metavar="N", help="days that the events span (default: 365)")
     add("--only", nargs="+", choices=contenders, default=contenders, metavar="NAME", help=", ".join(contenders))
     add("--on", nargs="+", choices=places, default=places, metavar="WAREHOUSE", help=", ".join(places))
-    add("--repeats", type=_at_least(1), default=5, metavar="N", help="runs of a short scenario (default: 5)")
+    add("--repeats", type=_at_least(1), default=5, metavar="N", help="runs in branch, or if short (default: 5)")
     add("--repeat-under", type=float, default=1, metavar="SECONDS", help="what is short (default: 1)")
     default_json = ROOT / "benchmarks/results.json"
     add("--json", type=Path, default=default_json, metavar="FILE", help="default: benchmarks/results.json")
     add("--docs", action="store_true", help="put the tables and the plot in docs/performance.md")
     asked = parser.parse_args()
-    if asked.part != "shop" and asked.rows and asked.rows < asked.days:
+    if asked.part not in ("shop", "branch") and asked.rows and asked.rows < asked.days:
         parser.error(f"--rows must be at least --days, which is {asked.days}")
     if asked.json.is_dir() or not asked.json.parent.is_dir():
         parser.error(f"--json must name a file in a folder that exists, not {asked.json}")
     if asked.part in ("all", "wide") and not set(asked.only) - parts.ONLY_FOR_LATE_ROWS:
         parser.error(f"{asked.only[0]} takes part only in deep")
+    if asked.part in ("all", "branch") and not set(asked.only) & parts.BRANCHING.keys():
+        parser.error(f"--only must name one of {', '.join(parts.BRANCHING)} for branch")
     return asked
 
 

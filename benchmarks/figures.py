@@ -19,6 +19,8 @@ class Figure(TypedDict):
     right: bool
     peak_mb: NotRequired[float]
     disk_mb: NotRequired[float]
+    #: How many models got a table of their own.
+    built: NotRequired[int]
 
 
 #: By contender or warehouse, then by scenario.

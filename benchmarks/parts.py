@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import json
+import os
 import tempfile
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks import environments
+from benchmarks.branching import tools
+from benchmarks.branching import workload as branching
+from benchmarks.branching.trial import Trial
 from benchmarks.comparison.contenders import ByHand, Contender, DbtLookback, DbtTables, SqlMesh, SqlMeshTold, Strata
 from benchmarks.comparison.race import Repeats, race
 from benchmarks.comparison.workloads import Scenario, Workload
@@ -16,7 +20,7 @@ from benchmarks.engine import Engine
 from benchmarks.figures import Part, Rows, describe_setting
 from benchmarks.partitioning import warehouses
 from benchmarks.processes import ROOT, announce, run
-from benchmarks.shop import trade
+from benchmarks.shop import open_shop, trade
 
 CONTENDERS: dict[str, tuple[type[Contender], Callable[[], environments.Environment]]] = {
     "hand": (ByHand, environments.strata),
@@ -26,6 +30,7 @@ CONTENDERS: dict[str, tuple[type[Contender], Callable[[], environments.Environme
     "sqlmesh": (SqlMesh, environments.sqlmesh),
     "sqlmesh-told": (SqlMeshTold, environments.sqlmesh),
 }
+BRANCHING: dict[str, type[tools.Tool]] = {"strata": tools.Strata, "dbt": tools.Dbt, "sqlmesh": tools.SqlMesh}
 ONLY_FOR_LATE_ROWS = {"dbt-lookback", "sqlmesh-told"}
 
 
@@ -36,6 +41,19 @@ def shop(orders: int) -> Part:
         rows = trade(orders, environment, scratch)
     workload = f"{orders:,} orders through six models; an hour changes about one row in 2,000, in place"
     return Part(workload=workload, setting=describe_setting(versions), rows=rows)
+
+
+def branch(orders: int, names: Collection[str], repeats: int) -> Part:
+    chosen = [kind(CONTENDERS[name][1]()) for name, kind in BRANCHING.items() if name in names]
+    environment, models = environments.strata(), branching.production()
+    versions = {ByHand.package: environment.version(ByHand.package)}
+    versions |= {tool.package: tool.environment.version(tool.package) for tool in chosen}
+    with _scratch() as scratch:
+        trial = Trial(Engine(environment.python, scratch), open_shop(orders, environment, scratch / "sources"), models)
+        rows = trial.race(chosen, {edit: branching.edited(models, edit) for edit in branching.EDITS}, repeats)
+    workload = f"{orders:,} orders through {len(models)} models, of which the first is edited"
+    load = f"runs of each: {repeats}; the load average of the last five minutes was {os.getloadavg()[1]:.1f}"
+    return Part(workload=workload, setting=f"{describe_setting(versions)}; {load}", rows=rows)
 
 
 def comparison(workload: Workload, names: Collection[str], repeats: Repeats) -> Part:

@@ -19,21 +19,31 @@ _EXAMPLE = ROOT / "examples/shop"
 _SCENARIOS = {"Cold": None, "Hour 1": "hour", "Hour 2": "hour", "Half of all rows": "half"}
 
 
+def example_models() -> dict[str, str]:
+    declared = (_EXAMPLE / "models.strata").read_text()
+    return dict(re.findall(r"^model (\w+) \{ sql \{(.*?)^\} \}", declared, re.MULTILINE | re.DOTALL))
+
+
+def open_shop(orders: int, environment: Environment, home: Path) -> Path:
+    """A new folder, with a database that holds the sources."""
+    home.mkdir()
+    announce(f"Shop: writing {orders:,} orders")
+    run([environment.python, _EXAMPLE / "shop.py", "open", "--orders", str(orders), "--database", DATABASE], home)
+    return home
+
+
 def trade(orders: int, environment: Environment, scratch: Path) -> Rows:
     """Each contender has a database of its own, in which the same rows change. Only the builds are timed."""
     engine, generator = Engine(environment.python, scratch), [environment.python, _EXAMPLE / "shop.py"]
-    declared = (_EXAMPLE / "models.strata").read_text()
-    models = dict(re.findall(r"^model (\w+) \{ sql \{(.*?)^\} \}", declared, re.MULTILINE | re.DOTALL))
+    models = example_models()
     builds = [f"CREATE OR REPLACE TABLE {name} AS {sql}" for name, sql in models.items()]
     checksums = [f"SELECT count(*), sum(hash(each_row)) FROM main.{name} AS each_row" for name in models]
 
     homes = {REBUILD: scratch / "bare", Strata.label: scratch / "strata"}
-    homes[REBUILD].mkdir()
-    announce(f"Shop: writing {orders:,} orders")
-    run([*generator, "open", "--orders", str(orders), "--database", DATABASE], homes[REBUILD])
+    open_shop(orders, environment, homes[REBUILD])
     shutil.copytree(homes[REBUILD], homes[Strata.label])
     # The example's strata.toml stays behind, so the settings are the defaults.
-    (homes[Strata.label] / "models.strata").write_text(declared)
+    shutil.copy(_EXAMPLE / "models.strata", homes[Strata.label])
 
     strata: Command = [environment.programs / "strata", "run", "--warehouse", DATABASE]
     rows: Rows = {label: {} for label in homes}

@@ -15,7 +15,7 @@ from benchmarks.events import FIRST_DAY, Events
 from benchmarks.processes import Command
 
 DATABASE = "bench.duckdb"
-_NO_DOWNLOADS = {"autoinstall_known_extensions": False}
+NO_DOWNLOADS = {"autoinstall_known_extensions": False}
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class DbtTables(Contender):
     package = "dbt-core"
 
     def files(self, job: Job) -> dict[str, str]:
-        output = {"type": "duckdb", "path": DATABASE, "threads": 2, "config_options": _NO_DOWNLOADS}
+        output = {"type": "duckdb", "path": DATABASE, "threads": 2, "config_options": NO_DOWNLOADS}
         return {
             # JSON is YAML.
             "dbt_project.yml": json.dumps({"name": "bench", "profile": "bench", "models": {"+materialized": "table"}}),
@@ -127,13 +127,7 @@ class SqlMesh(Contender):
     package = "sqlmesh"
 
     def files(self, job: Job) -> dict[str, str]:
-        connection = {"type": "duckdb", "database": DATABASE, "connector_config": _NO_DOWNLOADS}
-        config = {
-            "disable_anonymized_analytics": True,
-            "gateways": {"local": {"connection": connection}},
-            "model_defaults": {"dialect": "duckdb", "start": str(FIRST_DAY)},
-        }
-        files = {"config.yaml": json.dumps(config)}
+        files = {"config.yaml": sqlmesh_config()}
         for model in job.models:
             kind, query = "FULL", model.sql(job.events.scan, "main.{}".format)
             if model.key == DAY:
@@ -149,6 +143,16 @@ class SqlMesh(Contender):
 
     def _plan(self, *options: str) -> Command:
         return [self.environment.programs / "sqlmesh", "plan", "--no-prompts", "--auto-apply", *options]
+
+
+def sqlmesh_config() -> str:
+    connection = {"type": "duckdb", "database": DATABASE, "connector_config": NO_DOWNLOADS}
+    config = {
+        "disable_anonymized_analytics": True,
+        "gateways": {"local": {"connection": connection}},
+        "model_defaults": {"dialect": "duckdb", "start": str(FIRST_DAY)},
+    }
+    return json.dumps(config)
 
 
 class SqlMeshTold(SqlMesh):

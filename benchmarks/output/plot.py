@@ -38,7 +38,7 @@ def svg(parts: Mapping[str, Part]) -> str:
 
 def _panels(name: str, rows: Rows) -> list[Panel]:
     if name != "partitioning":
-        scenarios = next(iter(rows.values()))
+        scenarios = [each for each in next(iter(rows.values())) if all(each in row for row in rows.values())]
         return [(scenario, {label: row[scenario] for label, row in rows.items()}) for scenario in scenarios]
     variants = [(label, variant) for label in rows for variant in (WITHOUT_KEY, WITH_KEY)]
     return [

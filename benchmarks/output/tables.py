@@ -5,8 +5,8 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterable, Mapping
 
-from benchmarks.comparison.contenders import ByHand
-from benchmarks.figures import Figure, Part
+from benchmarks.comparison.contenders import ByHand, Strata
+from benchmarks.figures import Figure, Part, Rows
 from benchmarks.partitioning import WITH_KEY, WITHOUT_KEY
 from benchmarks.shop import REBUILD
 
@@ -23,7 +23,9 @@ def markdown(part: Part) -> str:
     baseline = REBUILD if REBUILD in rows else ByHand.label
     for label, row in rows.items():
         bare = {} if label == baseline else rows.get(baseline, {})
-        cells = [_cell(figure, bare.get(scenario) or _plain(scenario, row)) for scenario, figure in row.items()]
+        if label == Strata.label and any("built" in figure for figure in row.values()):
+            bare = _fastest_peers(rows)
+        cells = [_cell(row[each], bare.get(each) or _plain(each, row)) if each in row else "" for each in first]
         if has_memory:
             cells.append(f"{max(figure['peak_mb'] for figure in row.values()):,.0f} MB")
         if has_disk:
@@ -41,6 +43,12 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1000:.1f} ms" if seconds < 0.1 else f"{seconds:.2f} s"
 
 
+def _fastest_peers(rows: Rows) -> dict[str, Figure]:
+    """For each scenario, the least time in which another tool got it right."""
+    others = [each for label, row in rows.items() if label != Strata.label for each in row.items() if each[1]["right"]]
+    return dict(sorted(others, key=lambda each: -each[1]["seconds"]))
+
+
 def _plain(scenario: str, row: Mapping[str, Figure]) -> Figure | None:
     return row[scenario.replace(WITH_KEY, WITHOUT_KEY)] if scenario.endswith(WITH_KEY) else None
 
@@ -48,11 +56,11 @@ def _plain(scenario: str, row: Mapping[str, Figure]) -> Figure | None:
 def _cell(figure: Figure, baseline: Figure | None) -> str:
     text = duration(figure["seconds"])
     if not figure["right"]:
-        return f"{text} **wrong**"
-    if baseline is None:
-        return text
-    ratio = figure["seconds"] / baseline["seconds"]
-    return f"{text} ({ratio:.{2 if ratio < 10 else 0}f} {TIMES})"
+        text += " **wrong**"
+    elif baseline is not None:
+        ratio = figure["seconds"] / baseline["seconds"]
+        text += f" ({ratio:.{2 if ratio < 10 else 0}f} {TIMES})"
+    return f"{text}, {figure['built']} built" if "built" in figure else text
 
 
 def _line(cells: Iterable[str]) -> str:

@@ -1,5 +1,6 @@
 """The benchmarks' harness, at a tiny size and with no peer. No time is asserted."""
 
+import json
 import shutil
 import sys
 from pathlib import Path
@@ -8,14 +9,20 @@ from xml.etree import ElementTree
 # The benchmarks are no installed package.
 sys.path.append(str(Path(__file__).parents[2]))
 
+import pytest
+
 from benchmarks import shop
+from benchmarks.branching import tools
+from benchmarks.branching import workload as branching
+from benchmarks.branching.trial import Trial
 from benchmarks.comparison import workloads
-from benchmarks.comparison.contenders import ByHand, Strata
+from benchmarks.comparison.contenders import DATABASE, ByHand, Strata
 from benchmarks.comparison.race import Repeats, race, restore
 from benchmarks.engine import Engine
 from benchmarks.environments import Environment
 from benchmarks.figures import Part
 from benchmarks.output import manual, tables
+from benchmarks.processes import BenchmarkError
 
 
 class Forgetful(ByHand):
@@ -62,6 +69,62 @@ def test_the_shop_marks_a_table_that_differs_from_the_rebuild(tmp_path, monkeypa
     rows = shop.trade(2000, Environment(Path(sys.executable).parent), tmp_path)
     assert [figure["right"] for figure in rows["Strata"].values()] == [True, True, False, True]
     assert tables.markdown(Part(workload="A shop", setting="Here", rows=rows)).count(tables.TIMES) == 3
+
+
+class Hasty(tools.Tool):
+    """Builds only the edited model, and promotes nothing."""
+
+    label = package = "Hasty"
+
+    def files(self, models):
+        builds = [f"CREATE TABLE {name} AS {sql}" for name, sql in models.items()]
+        edit = f"CREATE TABLE {tools.BRANCH_SCHEMA}.order_lines AS {models['order_lines']}"
+        scripts = {"set_up": builds, "build": [f"CREATE SCHEMA {tools.BRANCH_SCHEMA}", edit], "promote": []}
+        return {name: json.dumps(statements) for name, statements in scripts.items()}
+
+    def set_up(self):
+        return [self._script("set_up")]
+
+    def build(self):
+        return self._script("build")
+
+    def promote(self):
+        return self._script("promote")
+
+    def _script(self, name):
+        return [self.environment.python, "-P", Path(shop.__file__).with_name("bare_duckdb.py"), DATABASE, name]
+
+
+class Rebuilding(tools.Strata):
+    def promote(self):
+        return self.set_up()[0]
+
+
+def branch(scratch, kinds, edits):
+    here = Environment(Path(sys.executable).parent)
+    models = dict(list(branching.production().items())[:2])
+    trial = Trial(Engine(here.python, scratch), shop.open_shop(100, here, scratch / "sources"), models)
+    return trial.race([kind(here) for kind in kinds], {edit: branching.edited(models, edit) for edit in edits}, 1)
+
+
+@pytest.mark.slow
+def test_a_branch_counts_what_each_tool_built_and_marks_wrong_tables(tmp_path):
+    rows = branch(tmp_path, [tools.Strata, Hasty], branching.EDITS)
+    assert {label: [(each["right"], each.get("built")) for each in row.values()] for label, row in rows.items()} == {
+        "Strata": [(True, 1), (True, None), (True, None), (True, 2), (True, None), (True, None)],
+        "Hasty": [(True, 1), (True, None), (False, 1), (False, None)],
+    }
+    page = Path(shutil.copy(Path(__file__).parents[2] / "docs/performance.md", tmp_path))
+    manual.update(tmp_path, "branch", Part(workload="A branch", setting="Here", rows=rows))
+    table = page.read_text().split("<!-- branch -->")[1].split("<!-- /branch -->")[0]
+    # Strata is compared only with a peer that was right.
+    assert (table.count(tables.TIMES), table.count("**wrong**"), table.count("1 built")) == (2, 2, 3)
+
+
+@pytest.mark.slow
+def test_a_promotion_that_evaluates_sql_stops_the_benchmark(tmp_path):
+    with pytest.raises(BenchmarkError, match=r"promotion sent the SQL of order_lines$"):
+        branch(tmp_path, [Rebuilding], ["No row changes"])
 
 
 def test_a_repeat_finds_the_very_files_that_the_first_run_found(tmp_path):
