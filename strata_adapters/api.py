@@ -19,8 +19,10 @@ from strata_adapters.commands.configured import (
     PathLike,
     listed,
     named_warehouse,
+    selection,
 )
 from strata_adapters.commands.diff.planned import with_column_changes
+from strata_adapters.commands.renaming import with_tables_moved
 from strata_adapters.commands.status import plan_models, status_of_models
 from strata_adapters.dialect import Dialect
 from strata_adapters.environments.pipeline import EnvironmentPipeline, environment_pipeline
@@ -37,9 +39,10 @@ from strata_adapters.planning.policy import Instant, Policy
 from strata_adapters.project.cache import Cache
 from strata_adapters.project.compiler import BACKSLASH_DIALECTS, Compiler
 from strata_adapters.project.config import CONFIG_FILE
-from strata_adapters.project.discovery import SUFFIX, Declarations, locate, read_declarations
+from strata_adapters.project.discovery import SUFFIX, Declarations, locate, macro_files, read_declarations
+from strata_adapters.project.folders import with_defaults
 from strata_adapters.project.graph import Graph
-from strata_adapters.project.linking import Linker
+from strata_adapters.project.linking import Linker, relation_of
 from strata_adapters.project.plugins import get_dialect
 from strata_adapters.project.resolution import with_full_names
 from strata_adapters.tables import Relation
@@ -51,6 +54,7 @@ if TYPE_CHECKING:
     from strata_adapters.commands.compile import CompiledModel
     from strata_adapters.commands.diff.results import Diff
     from strata_adapters.commands.explain import Explanation
+    from strata_adapters.commands.prune import Leftover
     from strata_adapters.commands.query.statement import Statement
     from strata_adapters.commands.verify import Verification
 
@@ -102,7 +106,8 @@ class Project(AnyProject):
         self.env = None if env is None else checked_name(env)
         location = locate(path)
         super().__init__(location.folder, warehouse, target, variables)
-        self._declarations = read_declarations(location, self._config.dialect in BACKSLASH_DIALECTS)
+        declarations = read_declarations(location, self._config.dialect in BACKSLASH_DIALECTS)
+        self._declarations = with_defaults(declarations, self._config.folders)
         self._path = path.absolute()
         self._warehouse_was_asked_for = bool(warehouse or target)
         self._cache = Cache(self.folder)
@@ -124,7 +129,9 @@ class Project(AnyProject):
         self,
         select: Names = (),
         *,
+        exclude: Names = (),
         full_refresh: bool = False,
+        keep_history: bool = False,
         freshness: str | None = None,
         partitions: Names = (),
         allow_removal: bool = False,
@@ -138,7 +145,8 @@ class Project(AnyProject):
         """Refresh what is stale. A model that fails is reported, not raised."""
         if threads is not None and threads < 1:
             raise ProjectError(f"cannot run on {threads} threads", hint="Give a number of 1 or more.")
-        policy = self._policy(now, freshness, partitions, full_refresh, allow_removal, strict, partial=partial)
+        policy = self._policy(now, freshness, partitions, full_refresh, allow_removal, strict, partial, keep_history)
+        select = selection(select, exclude)
 
         job = f"{self.folder.name}__{self.env}" if self.env else self.folder.name
 
@@ -162,7 +170,9 @@ class Project(AnyProject):
         self,
         select: Names = (),
         *,
+        exclude: Names = (),
         full_refresh: bool = False,
+        keep_history: bool = False,
         freshness: str | None = None,
         partitions: Names = (),
         allow_removal: bool = False,
@@ -171,16 +181,19 @@ class Project(AnyProject):
         now: Instant = None,
     ) -> Report[ModelResult]:
         """What `run` would do, and why. Writes nothing."""
-        policy = self._policy(now, freshness, partitions, full_refresh, allow_removal, strict, partial=partial)
+        policy = self._policy(now, freshness, partitions, full_refresh, allow_removal, strict, partial, keep_history)
+        select = selection(select, exclude)
         with self._pipeline(select, policy, may_be_new=True) as pipeline:
             return with_column_changes(pipeline, plan_models(pipeline))
 
-    def status(self, select: Names = (), *, freshness: str | None = None, now: Instant = None) -> Report[ModelStatus]:
+    def status(
+        self, select: Names = (), *, exclude: Names = (), freshness: str | None = None, now: Instant = None
+    ) -> Report[ModelStatus]:
         """The state of each model that the caller may see. It writes nothing to the warehouse.
 
         It is recorded in the history, unless it asks about an environment or another time, or sees only a part.
         """
-        policy = self._policy(now, freshness)
+        policy, select = self._policy(now, freshness), selection(select, exclude)
         if seen := self._seen():
             names = self.graph().select(listed(select))
             if select and not seen.visible.intersection(names):
@@ -193,11 +206,11 @@ class Project(AnyProject):
 
         return self._monitor().recorded("check", policy, work) if now is None and not self.env else work()
 
-    def verify(self, select: Names = (), *, now: Instant = None) -> Report[Verification]:
+    def verify(self, select: Names = (), *, exclude: Names = (), now: Instant = None) -> Report[Verification]:
         """Compare each table, row by row, with its SQL over its inputs. Writes nothing."""
         from strata_adapters.commands.verify import verify
 
-        with self._pipeline(select, self._policy(now)) as pipeline:
+        with self._pipeline(selection(select, exclude), self._policy(now)) as pipeline:
             return verify(pipeline)
 
     def explain(self, model: str) -> Explanation:
@@ -207,12 +220,14 @@ class Project(AnyProject):
         with self._pipeline((), self._policy(None)) as pipeline:
             return explain(pipeline, pipeline.graph.model(model).name)
 
-    def compile(self, dialect: str | None = None, select: Names = (), *, now: Instant = None) -> Report[CompiledModel]:
+    def compile(
+        self, dialect: str | None = None, select: Names = (), *, exclude: Names = (), now: Instant = None
+    ) -> Report[CompiledModel]:
         """The SQL of a first build. It connects, for column types, only if a warehouse or target was asked for."""
         from strata_adapters.commands.compile import compile_models
         from strata_adapters.commands.sketch import sketch
 
-        policy = self._policy(now)
+        policy, select = self._policy(now), selection(select, exclude)
         chosen = get_dialect(dialect) if dialect else self._connect(read_only=True).dialect
         with self._pipeline(select, policy) if self._warehouse_was_asked_for else nullcontext() as pipeline:
             at_home = pipeline is not None and pipeline.warehouse.dialect.name == chosen.name
@@ -221,11 +236,12 @@ class Project(AnyProject):
             typed = sketch(pipeline, selected) if pipeline else {}
             return compile_models(graph, chosen, selected, typed, policy.now.astimezone(policy.zone))
 
-    def diff(self, select: Names = ()) -> Diff:
+    def diff(self, select: Names = (), *, exclude: Names = ()) -> Diff:
         """How the environment's tables differ from production's. Writes nothing."""
         from strata_adapters.environments.diff import diff
 
         self._required_env()
+        select = selection(select, exclude)
         with self._pipeline(select, self._policy(None), with_ancestors=True) as pipeline:
             assert isinstance(pipeline, EnvironmentPipeline)
             return diff(pipeline, pipeline.graph.select(listed(select)))
@@ -251,6 +267,20 @@ class Project(AnyProject):
         name = self._required_env()
         with self._connect(read_only=False) as warehouse:
             Environment(warehouse, name).drop()
+
+    def prune(self, *, apply: bool = False, allow_removal: bool = False) -> Report[Leftover]:
+        """The tables and views that the project built and no longer names. With `apply`, they are dropped."""
+        from strata_adapters.commands.prune import prune
+
+        if not self._config.is_named:
+            hint = f'Add name = "{self._config.name}" to {CONFIG_FILE}. Other projects may be in folders of that name.'
+            raise ProjectError("prune needs the project to have a name", hint=hint)
+        if self.env or len(project_files(self._path)) < len(project_files(self.folder)):
+            hint = "Give the project's folder, and no environment."
+            raise ProjectError("prune needs all of the project, in production", hint=hint)
+        with self._connect(read_only=not apply) as warehouse:
+            graph = resolved(self._graph_on(warehouse), warehouse, Cache(None))
+            return prune(warehouse, graph, apply=apply, allow_removal=allow_removal)
 
     def _required_env(self) -> str:
         if self.env is None:
@@ -285,15 +315,14 @@ class Project(AnyProject):
     def _opened(
         self, warehouse: Warehouse, graph: Graph, policy: Policy, selected: Sequence[str], *, writes: bool
     ) -> Iterator[Pipeline]:
-        given = (graph, policy, self._cache, selected)
         if self.env:
-            with environment_pipeline(Environment(warehouse, self.env), *given, writes=writes) as in_environment:
-                yield in_environment
-        else:
-            with (
-                warehouse.lock(tables_written(warehouse, graph, selected)) if writes else nullcontext(),
-                closing(Pipeline(warehouse, *given, writes=writes)) as pipeline,
-            ):
+            environment = Environment(warehouse, self.env)
+            with environment_pipeline(environment, graph, policy, self._cache, selected, writes=writes) as beside:
+                yield beside
+            return
+        with warehouse.lock(tables_written(warehouse, graph, selected)) if writes else nullcontext():
+            graph = with_tables_moved(warehouse, graph, policy, selected) if writes else graph
+            with closing(Pipeline(warehouse, graph, policy, self._cache, selected, writes=writes)) as pipeline:
                 yield pipeline
 
     def _also_needed(self, graph: Graph, selected: Sequence[str]) -> set[str]:
@@ -336,10 +365,12 @@ class Project(AnyProject):
 
     def _files(self) -> list[Path]:
         models = self._declarations.models.values()
-        return [*project_files(self._path), *(Path(model.sql.path) for model in models if model.sql and model.sql_file)]
+        named = (Path(model.sql.path) for model in models if model.sql and model.sql_file)
+        return [*project_files(self._path), *macro_files(self.folder), *named]
 
     def _tables(self, warehouse: Warehouse) -> dict[str, Relation]:
-        return {name: warehouse.model_relation(name) for name in self.model_names}
+        models = self._declarations.models.values()
+        return {model.name.value: relation_of(model, warehouse.dialect, warehouse.schema) for model in models}
 
     def _statement(self, sql: str, warehouse: Warehouse) -> Statement:
         statement = super()._statement(sql, warehouse)

@@ -92,6 +92,12 @@ class Receipt:
     cost: Cost | None = None
     #: Of a model that dbt adds to: its last run changed it, so another may.
     is_settling: bool = False
+    #: Of a model that names its schema: the default schema of the target that built it.
+    home: str | None = None
+    #: The roles that Strata let read it, the columns that it commented on, and a digest of all that.
+    granted: tuple[str, ...] = ()
+    commented: tuple[str, ...] = ()
+    annotated: str | None = None
 
     @property
     def accumulated(self) -> bool:

@@ -111,6 +111,7 @@ class Lab:
 
     def model(self, short: str, sql: str, clauses: str = "", contract: str = "") -> None:
         self._models[short] = self._named(sql)
+        self._views += [self.relation(short)] if "materialized: view" in clauses else []
         name = self.name(short).replace('"', '""')
         promise = (
             (f"contract c_{len(short)} {{ {contract} }}\n", f"-> contract c_{len(short)}") if contract else ("", "")

@@ -108,6 +108,10 @@ class Query:
         return slot(TODAY) in self.template
 
     @property
+    def reads_clock(self) -> bool:
+        return self.reads_today or slot(NOW) in self.template
+
+    @property
     def occurrences(self) -> list[int]:
         """The number of the reference at each place where the text names an input."""
         return [int(name) for name in _SLOT.findall(self.template) if name.isdecimal()]
@@ -128,6 +132,11 @@ class Query:
     def fill(self, tables: Sequence[str], dialect: Dialect, now: datetime) -> str:
         """The SQL, given a table expression for each reference, and the time in the project's zone."""
         return self.fill_each([tables[number] for number in self.occurrences], dialect, now)
+
+    def fill_live(self, tables: Sequence[str]) -> str:
+        """The same, with the warehouse's own clock."""
+        clock = {NOW: "CURRENT_TIMESTAMP", TODAY: "CURRENT_DATE"}
+        return _SLOT.sub(lambda match: clock.get(match[1]) or tables[int(match[1])], self.template)
 
     def fill_each(self, tables: Sequence[str], dialect: Dialect, now: datetime) -> str:
         """The same, given a table expression for each occurrence."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, date, datetime, time
 from functools import cached_property
 
@@ -11,7 +12,7 @@ from strata_adapters.analysis.edges import CLOCK, EARLIER_MARK, INPUT_SCHEMA, TO
 from strata_adapters.analysis.grain import Grain
 from strata_adapters.analysis.query import Query, clock_text_cause
 from strata_adapters.changes.fingerprints import Probe, fingerprint
-from strata_adapters.changes.inputs import Input
+from strata_adapters.changes.inputs import Input, TableInput, shape_of
 from strata_adapters.changes.predicates import Term, terms_of
 from strata_adapters.errors import ModelError, ProjectError, WarehouseError
 from strata_adapters.keys import key_columns
@@ -20,7 +21,7 @@ from strata_adapters.partitioning import Partition, PartitionKey
 from strata_adapters.planning.facts import Traits
 from strata_adapters.planning.policy import Policy
 from strata_adapters.project.cache import Cache
-from strata_adapters.project.contracts import check_clause_columns, contract_casts, with_casts
+from strata_adapters.project.contracts import check_clause_columns, contract_casts, version_columns, with_casts
 from strata_adapters.project.definition import TRANSLATION
 from strata_adapters.project.graph import Model
 from strata_adapters.project.typed_queries import Typing
@@ -52,6 +53,7 @@ class BoundModel:
         self._policy = policy
         self._cache = cache
         self.typing = Typing(warehouse, cache)
+        self._held: tuple[Column, ...] = ()
 
     @property
     def versions(self) -> dict[str, str | None]:
@@ -83,10 +85,34 @@ class BoundModel:
 
     @cached_property
     def columns(self) -> tuple[Column, ...]:
-        """The result's columns, which hold all that the model's clauses name."""
+        """The result's columns."""
         columns = self._warehouse.describe(self.select(self._rowless)) if self._casts else self._written_columns
-        check_clause_columns(self.model, columns)
+        check_clause_columns(self.model, self._stored(columns))
         return columns
+
+    @property
+    def stored_columns(self) -> tuple[Column, ...]:
+        """The table's columns, which hold all that the model's clauses name. A merge keeps those that it had."""
+        return self._stored(self.columns)
+
+    def keep_as(self, columns: tuple[Column, ...]) -> None:
+        """For a merge: the table has these columns, whatever their types in the result."""
+        if columns != self._held:
+            self._held = columns
+            for outdated in ("partition_keys", "partition_terms"):
+                vars(self).pop(outdated, None)
+
+    @property
+    def view_select(self) -> str:
+        """The model's SQL as a view has it: over its inputs' names, and with the warehouse's own clock."""
+        unclocked = None if self.model.query.foreign else self.query.unclocked
+        query = replace(self.query, template=unclocked or self.query.template)
+        return self._with_casts(query.fill_live([self._named[name] for name in self.model.slots]))
+
+    @property
+    def shapes(self) -> dict[str, str]:
+        """Of a view's inputs."""
+        return {name: shape_of(rows) for name, rows in self.inputs.items()}
 
     def types_of(self, names: Sequence[str]) -> list[DataType]:
         types = {column.name: column.type for column in self.columns}
@@ -97,9 +123,12 @@ class BoundModel:
         """They give the table its layout, and name the partitions that are listed, backfilled, frozen and guarded."""
         if not self.model.partition_by:
             return ()
+        columns, dialect = self.stored_columns, self._dialect
         for expression, text in zip(self.model.partition_by, self.model.declared.partition_by, strict=False):
-            self.typing.check_key(self.model.query, expression, text, self.columns)
-        return self._warehouse.typed_keys(self.model.partition_by, self.select(self._rowless), self.columns)
+            self.typing.check_key(self.model.query, expression, text, columns)
+        nulls = ", ".join(f"{dialect.cast('NULL', each.type)} AS {dialect.quote(each.name)}" for each in columns)
+        select = self.select(self._rowless) if columns == self.columns else f"SELECT {nulls}"
+        return self._warehouse.typed_keys(self.model.partition_by, select, columns)
 
     @property
     def key_types(self) -> tuple[DataType, ...]:
@@ -210,6 +239,15 @@ class BoundModel:
         question = ["edges", of_clock, self._dialect.name, self._warehouse.hash_version, sql, repr(keys), repr(schemas)]
         return self._cache.get(question, dict[str, Edge], analyse, secret=self.model.holds_secret)
 
+    def _stored(self, columns: tuple[Column, ...]) -> tuple[Column, ...]:
+        added = (*columns, *version_columns(self.model, columns, self._dialect))
+        return (*self._held, *(column for column in added if not find_column(self._held, column.name)))
+
+    @property
+    def _named(self) -> dict[str, str]:
+        tables = {name: rows for name, rows in self.inputs.items() if isinstance(rows, TableInput)}
+        return {name: self._dialect.relation(rows.relation) for name, rows in tables.items()}
+
     def _on_day(self, today: date) -> str:
         tables = [self._placeholder(name) for name in self.model.slots]
         return self.query.fill(tables, self._dialect, _noon(today))
@@ -245,6 +283,8 @@ class BoundModel:
         return "a merge compares the whole result with the table" if self.traits.accumulates else self._never_in_part()
 
     def _never_in_part(self) -> str | None:
+        if self.model.is_view:
+            return "a view stores no rows"
         if self.model.handed:
             return f"it goes to dbt: {self.model.handed}"
         if self.traits.accumulates and not self.model.declared.merge:

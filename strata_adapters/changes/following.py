@@ -18,6 +18,7 @@ from strata_adapters.changes.row_changes import WEIGHT, RowChange, difference, h
 from strata_adapters.dialect import listed_columns
 from strata_adapters.drivers import retrying
 from strata_adapters.errors import Conflict, WarehouseError
+from strata_adapters.files import is_on_s3
 from strata_adapters.project.graph import Graph, Source
 from strata_adapters.receipts import Fingerprint, InputRecord, Segment, digest
 from strata_adapters.state.logs import Link, Logs, way_between
@@ -162,7 +163,10 @@ class Follower:
 
     def may_mirror(self, name: str) -> bool:
         source = self._graph.source(name)
-        return source is not None and (source.declared is None or source.declared.mirror)
+        return source is not None and source.may_mirror and not self._is_fetched(source)
+
+    def _is_fetched(self, source: Source) -> bool:
+        return self._warehouse.files is not None and any(map(is_on_s3, source.patterns))
 
     def forget(self, name: str) -> None:
         with self._locks[name]:
@@ -194,6 +198,9 @@ class Follower:
         if isinstance(rows, ModelInput) and source is None:
             logs.prepare()
             return Present(str(rows.version), logs.links(name), rows.columns)
+        if source and self._is_fetched(source):
+            self.refusals[name] = "to compare it with a mirror, all its objects would be fetched"
+            return None
         if source is None or not self.may_mirror(name):
             self.refusals[name] = "it has mirror: false" if source else "Strata did not leave its table as it is"
             return None

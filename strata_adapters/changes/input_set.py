@@ -4,22 +4,25 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 
 from strata_adapters.changes.file_inputs import CallInput, FileInput, ListedInput
+from strata_adapters.changes.file_listing import Listing, local_listing
 from strata_adapters.changes.fingerprints import Probe
-from strata_adapters.changes.inputs import FiledTableInput, Input, ModelInput, TableInput
+from strata_adapters.changes.inputs import FiledTableInput, Input, ModelInput, TableInput, ViewInput, shape_of
 from strata_adapters.changes.inventory import Inventory
 from strata_adapters.changes.loaded_inputs import LoadedInput, mirror_of
-from strata_adapters.changes.predicates import Term, terms_of
+from strata_adapters.changes.objects.source import ObjectSources
 from strata_adapters.errors import ModelError, did_you_mean
+from strata_adapters.files import is_on_s3
 from strata_adapters.partitioning import PartitionKey
 from strata_adapters.planning.judgement import changed_aspects
 from strata_adapters.project.graph import Graph, Model, Source
 from strata_adapters.project.plugins import local_engine
 from strata_adapters.receipts import Receipt, digest
 from strata_adapters.state.interface import State
-from strata_adapters.tables import Relation
+from strata_adapters.tables import Relation, TableInfo
 from strata_adapters.warehouse import Warehouse
 
 
@@ -29,7 +32,8 @@ def tables_written(warehouse: Warehouse, graph: Graph, selected: Sequence[str]) 
     read = {name for model in models for name in (*model.reads, *model.check_reads)}
     files = [source for source in graph.sources.values() if source.name in read and source.patterns]
     loaded = files if files and warehouse.files is None else []
-    return [*(model.relation for model in models), *(mirror_of(warehouse, source) for source in loaded)]
+    own = [at for model in models for at in (model.relation, model.moves_to) if at]
+    return [*own, *(mirror_of(warehouse, source) for source in loaded)]
 
 
 class InputSet:
@@ -52,10 +56,13 @@ class InputSet:
         self._writes, self._locked = locked is not None, frozenset(locked or ())
         self._distrusts_files = distrusts_files
         self._inputs: dict[str, Input] = {}
-        self._opening = threading.Lock()
+        self._opening = threading.RLock()
         self._local_engine: Warehouse | None = None
+        self._objects = ObjectSources(graph.folder)
         #: Asked first. An environment answers with what it reads from production.
         self.elsewhere: Callable[[str, Model | None], Input | None] = lambda name, reader: None
+        #: Set in an environment, which need not open the files that production has.
+        self.production_state: State | None = None
 
     def get(self, name: str, reader: Model | None = None) -> Input:
         """In a run, ask for a model only once it is done."""
@@ -91,6 +98,8 @@ class InputSet:
     def close(self) -> None:
         if self._local_engine is not None:
             self._local_engine.close()
+        paths = [path for source in self._graph.sources.values() for path in source.patterns]
+        self._objects.close(paths if self._writes and self._graph.is_whole else None)
 
     def _content(self, rows: Input) -> object:
         """A file that was only copied or touched has a new version, so files are read. Elsewhere a version will do."""
@@ -135,12 +144,12 @@ class InputSet:
         return {self._table_key(model.relation) for model in self._graph.models.values()}
 
     def _files(self, source: Source) -> Input:
-        warehouse, folder = self._warehouse, self._graph.folder
-        noting = (self._state, self._writes, self._distrusts_files)
+        warehouse = self._warehouse
+        noting = (self._state, self._writes, self._distrusts_files, self.production_state)
         if warehouse.files is not None:
             if source.call:
-                return CallInput(warehouse, warehouse, source, folder)
-            return FileInput(warehouse, warehouse, source, folder, *noting)
+                return CallInput(warehouse, warehouse, source, self._listing(source))
+            return FileInput(warehouse, warehouse, source, self._listing(source), *noting)
         if source.call or warehouse.how_to_load:
             declare = 'Then declare the source with table: "schema.name".'
             raise ModelError(
@@ -149,10 +158,13 @@ class InputSet:
                 position=source.declared.name.position() if source.declared else None,
             )
         self._local_engine = self._local_engine or local_engine(warehouse.settings.timezone)
-        loaded = LoadedInput(warehouse, self._local_engine, source, folder, *noting)
+        loaded = LoadedInput(warehouse, self._local_engine, source, self._listing(source), *noting)
         if any(model.name in self._locked and source.name in model.reads for model in self._graph.models.values()):
             loaded.load_if_missing()
         return loaded
+
+    def _listing(self, source: Source) -> Listing:
+        return self._objects.list(source) if is_on_s3(source.patterns[0]) else local_listing(source, self._graph.folder)
 
     def _model_input(self, name: str) -> Input:
         model = self._graph.models[name]
@@ -160,6 +172,8 @@ class InputSet:
         receipt, table = facts.receipt, facts.table
         if table is None:
             raise ModelError(f"it reads {name}, which has not been built", hint=f"Select it too: --select +{name}")
+        if model.is_view and table.is_view:
+            return self._view_input(model, facts.intact, table)
         if receipt is None or table.is_view or facts.target_change or (model.handed and not receipt.content):
             return TableInput(self._warehouse, model.relation, table)
         keys, version = partial(self._stored_keys, model, receipt), partial(self._version_now, model, receipt)
@@ -167,14 +181,27 @@ class InputSet:
             self._warehouse, model.relation, receipt, keys, partial(self._inventory.ledger, model), version
         )
 
-    def _stored_keys(self, model: Model, receipt: Receipt) -> list[Term]:
+    def _view_input(self, model: Model, receipt: Receipt | None, table: TableInfo) -> Input:
+        """One that is not as the project has it, or that is not steady, is scanned like anyone's view."""
+        below = self.of(model) if receipt and not changed_aspects(model, receipt) else None
+        if not receipt or below is None or receipt.inputs != {name: shape_of(rows) for name, rows in below.items()}:
+            columns = self._warehouse.describe(f"SELECT * FROM {self._warehouse.dialect.relation(model.relation)}")
+            return TableInput(self._warehouse, model.relation, replace(table, columns=columns))
+        if receipt.volatile or receipt.uses != model.uses:
+            return TableInput(self._warehouse, model.relation, table)
+        rows = ViewInput(self._warehouse, model.relation, receipt, list(below.values()))
+        rows.holds_still = all(
+            each.holds_still or (isinstance(each, ModelInput) and each.is_own and name in self._locked)
+            for name, each in below.items()
+        )
+        return rows
+
+    def _stored_keys(self, model: Model, receipt: Receipt) -> list[PartitionKey]:
         """The keys of the table as it stands, if they are still known and name its partitions exactly."""
         if "partition_by" in changed_aspects(model, receipt) or not all(key.is_exact for key in receipt.key_types):
             return []
         pairs = zip(model.partition_by, receipt.key_types, strict=True)
-        return terms_of(
-            [PartitionKey(key, key_type, receipt.columns) for key, key_type in pairs], self._warehouse.dialect
-        )
+        return [PartitionKey(key, key_type, receipt.columns) for key, key_type in pairs]
 
     def _version_now(self, model: Model, receipt: Receipt) -> str | None:
         now = receipt if model.name in self._locked else self._state.receipt(model.relation, again=True)

@@ -12,9 +12,9 @@ from functools import cached_property
 from strata_adapters.changes.buckets import scan_buckets
 from strata_adapters.changes.coarsening import coarsened
 from strata_adapters.changes.fingerprints import Probe, fingerprint
-from strata_adapters.changes.predicates import Term, listed
+from strata_adapters.changes.predicates import Term, listed, terms_of
 from strata_adapters.errors import ScanRefused
-from strata_adapters.partitioning import Partition, Slice
+from strata_adapters.partitioning import Partition, PartitionKey, Slice
 from strata_adapters.receipts import Fingerprint, Ledger, Receipt, Segment, digest
 from strata_adapters.tables import Column, DataType, Kind, Relation, TableInfo
 from strata_adapters.warehouse import Feed, TableFiles, Warehouse
@@ -162,6 +162,28 @@ class FiledTableInput(TableInput):
         return str(labels[0])
 
 
+class ViewInput(TableInput):
+    """A model's view whose rows follow from its SQL and the inputs `below` it alone."""
+
+    def __init__(self, warehouse: Warehouse, relation: Relation, receipt: Receipt, below: Sequence[Input]) -> None:
+        super().__init__(warehouse, relation, TableInfo(receipt.columns, is_view=True))
+        self._below = below
+        versions = [each.version for each in below]
+        self.version = digest([receipt.version, versions]) if all(versions) else None
+
+    def moved(self) -> bool:
+        return any(each.moved() for each in self._below)
+
+    def feed(self) -> None:
+        return None
+
+
+def shape_of(rows: Input) -> str:
+    """It changes when a view over this input has to be made anew."""
+    place = str(rows.relation) if isinstance(rows, TableInput) else None
+    return digest([place, [[column.name, str(column.type)] for column in rows.columns]])
+
+
 class ModelInput(TableInput):
     """A model's table. With `keys`, each listed partition is a segment, versioned by the publish that wrote it."""
 
@@ -173,7 +195,7 @@ class ModelInput(TableInput):
         warehouse: Warehouse,
         relation: Relation,
         receipt: Receipt,
-        keys: Callable[[], Sequence[Term]],
+        keys: Callable[[], Sequence[PartitionKey]],
         ledger: Callable[[], Ledger | None],
         version_now: Callable[[], str | None],
     ) -> None:
@@ -183,7 +205,7 @@ class ModelInput(TableInput):
         self._version_now = version_now
 
     @cached_property
-    def _partitions(self) -> tuple[Sequence[Term], dict[str, str | None]]:
+    def _partitions(self) -> tuple[Sequence[PartitionKey], dict[str, str | None]]:
         keys = self._find_keys()
         ledger = self._find_ledger() if keys else None
         if ledger is None or not ledger.lists_all:
@@ -193,14 +215,26 @@ class ModelInput(TableInput):
     def segments(self) -> Mapping[str, str | None]:
         return self._partitions[1]
 
+    def table(self, segments: Collection[str] | None = None) -> str:
+        """Of a table that is a list of files, only those that hold the partitions, since each may be a download."""
+        if segments is None or WHOLE in segments or (files := self.files()) is None:
+            return super().table()
+        wanted = files.holding(self._partitions[0], _partitions_named(segments)) if segments else ()
+        return f"({files.select(wanted)})"
+
     def moved(self) -> bool:
         return self._version_now() != self.version
 
     def _labelled(self, segments: Collection[str]) -> tuple[str, Sequence[Term]]:
-        keys, every = self._partitions
-        some = keys and len(segments) < len(every)
-        where = listed(self._warehouse.dialect, keys, [tuple(json.loads(name)) for name in segments]) if some else None
-        return f"(SELECT * FROM {self.table()} WHERE {where})" if where else self.table(), keys
+        keys, every = terms_of(self._partitions[0], self._warehouse.dialect), self._partitions[1]
+        if not keys or len(segments) >= len(every):
+            return self.table(), keys
+        table, where = self.table(segments), listed(self._warehouse.dialect, keys, _partitions_named(segments))
+        return f"(SELECT * FROM {table} AS strata_p WHERE {where})" if where else table, keys
 
     def _segment_named(self, labels: Partition) -> str:
         return json.dumps(labels) if labels else WHOLE
+
+
+def _partitions_named(segments: Collection[str]) -> list[Partition]:
+    return [tuple(json.loads(name)) for name in segments]

@@ -11,10 +11,10 @@ from strata_adapters.changes.predicates import terms_of
 from strata_adapters.partitioning import Partition
 from strata_adapters.planning.facts import TableFacts
 from strata_adapters.planning.judgement import changed_aspects
-from strata_adapters.planning.ownership import of_another_project, of_another_table
+from strata_adapters.planning.ownership import of_another_project, of_another_table, of_another_target
 from strata_adapters.project.cache import Cache
 from strata_adapters.project.graph import Graph, Model
-from strata_adapters.project.resolution import with_full_names, with_user_objects, with_views
+from strata_adapters.project.resolution import with_former_names, with_full_names, with_user_objects, with_views
 from strata_adapters.receipts import Ledger, PartitionRecord, Receipt
 from strata_adapters.state.interface import State
 from strata_adapters.state.logs import links_relation
@@ -38,7 +38,7 @@ class _Remembered:
 
 def resolved(graph: Graph, warehouse: Warehouse, cache: Cache) -> Graph:
     """The graph as it is on this warehouse. One that is as the last run left it need not be asked again."""
-    graph, kept = with_full_names(graph, warehouse), _remembered(warehouse, cache)
+    graph, kept = with_former_names(with_full_names(graph, warehouse), warehouse), _remembered(warehouse, cache)
     if kept and not kept.has_user_objects:
         tables = {relation for relation, facts in kept.found if facts.table}
         if all(source.relation in tables for source in graph.sources.values() if source.relation):
@@ -54,7 +54,7 @@ class Inventory:
         self._state = state
         self._graph = graph
         self._cache = cache
-        self._models = [graph.models[name] for name in sorted(graph.ancestors(selected, depth=1))]
+        self._models = [graph.models[name] for name in sorted(_with_parents(graph, selected))]
         self._ledgers: dict[str, Ledger | None] = {}
         self._forgotten: set[Relation] = set()
         self._rereading = threading.Lock()
@@ -90,6 +90,7 @@ class Inventory:
             return found
         any_table_will_do = model.adopts or self._state.is_on_tables
         why = of_another_project(found.receipt, self._graph.project)
+        why = why or of_another_target(found.receipt, self._warehouse.schema)
         why = why or (None if any_table_will_do else of_another_table(found))
         return TableFacts(None, found.table, None, None, why) if why else found
 
@@ -120,7 +121,7 @@ class Inventory:
         self._found[relation] = replace(self.at(relation), table=table)
 
     def note_dropped(self, model: Model) -> None:
-        self._found[model.relation] = TableFacts(self.of(model).receipt, None, None, None, None)
+        self._found[model.relation] = TableFacts(None, None, None, None, None)
         self._ledgers.pop(model.name, None)
 
     def add(self, relation: Relation) -> None:
@@ -188,6 +189,14 @@ class Inventory:
 
     def _is_sealed(self, receipt: Receipt, seal: str) -> bool:
         return receipt.seal == seal and str(receipt.content).startswith(f"{self._warehouse.hash_version} ")
+
+
+def _with_parents(graph: Graph, names: Collection[str]) -> set[str]:
+    """And with those of each view among them, whose version is made of its inputs'."""
+    found = graph.ancestors(names, depth=1)
+    for model in reversed(list(graph.models.values())):
+        found.update(graph.prerequisites(model.name) if model.is_view and model.name in found else ())
+    return found
 
 
 def _remembered(warehouse: Warehouse, cache: Cache) -> _Remembered | None:

@@ -52,11 +52,14 @@ OPTIONS: dict[str, dict[str, Any]] = {
         "action": "extend",
         "nargs": "+",
         "default": [],
-        "help": "only these models: m, +m (with its parents), m+ (with its children)",
+        "help": "only these models: m, +m (with its parents), m+ (with its children), tag:NAME, path:FOLDER",
     },
+    "--exclude": {"metavar": "MODEL", "action": "extend", "nargs": "+", "default": [], "help": "leave these out"},
     "--now": {"metavar": "INSTANT", "help": "set the clock, as in 2025-03-15T06:00:00Z"},
     "--freshness": {"metavar": "SPEC", "help": "replace every model's thresholds, as in 2h; 0h rebuilds all"},
     "--full-refresh": {"action": "store_true", "help": "rebuild whole, whatever the state"},
+    "--keep-history": {"action": "store_true", "help": "let an edit of a merging model apply from now on"},
+    "--apply": {"action": "store_true", "help": "drop them"},
     "--partition": {
         "metavar": "KEY=VALUE",
         **REPEATED,
@@ -121,8 +124,9 @@ _ARGUMENTS: dict[str, dict[str, Any]] = OPTIONS | {
 }
 _PROJECT = "path? --warehouse --target --var"
 _EITHER = f"{_PROJECT} --profiles-dir --vars"
-_MODELS = f"{_PROJECT} -s/--select --now"
-_REFRESH = f"{_MODELS} --env --freshness --full-refresh --partition --allow-removal --strict --partial --threads"
+_MODELS = f"{_PROJECT} -s/--select --exclude --now"
+_REBUILDING = "--full-refresh --keep-history --partition --allow-removal"
+_REFRESH = f"{_MODELS} --env --freshness {_REBUILDING} --strict --partial --threads"
 _COMMANDS = {
     "init": ("start a small project", "path?"),
     "check-connection": ("try all that Strata needs of the warehouse, and name the missing grants", _PROJECT),
@@ -133,11 +137,12 @@ _COMMANDS = {
     "verify": ("compare each table with a rebuild from scratch", f"{_MODELS} --env"),
     "diff": (
         "compare an environment's tables with production's",
-        f"{_PROJECT} -s/--select --env --format:diff --sample",
+        f"{_PROJECT} -s/--select --exclude --env --format:diff --sample",
     ),
     "promote": ("publish an environment's tables in production", f"environment {_PROJECT} --allow-removal"),
+    "prune": ("list the tables that the project built and no longer names", f"{_PROJECT} --apply --allow-removal"),
     "env": ("list the environments, or drop one", f"action environment? {_PROJECT}"),
-    "test": ("run the project's tests on a throwaway DuckDB", "path? --target --var -s/--select"),
+    "test": ("run the project's tests on a throwaway DuckDB", "path? --target --var -s/--select --exclude"),
     "compile": ("print the SQL of a first build", f"{_MODELS} --dialect"),
     "query": ("run one read-only query", f"sql {_EITHER} --project --env --format --require-fresh --refresh --now"),
     "history": (

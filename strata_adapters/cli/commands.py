@@ -57,6 +57,11 @@ def compile_(arguments: Namespace) -> int:
     return 0
 
 
+def prune(arguments: Namespace) -> int:
+    report = project_of(arguments).prune(apply=arguments.apply, allow_removal=arguments.allow_removal)
+    return output.print_outcome(arguments, report, text.prune_lines)
+
+
 def init(arguments: Namespace) -> int:
     from strata_adapters.cli.starter import write_starter
 
@@ -85,7 +90,9 @@ def _imported_on_use(module: str, function: str) -> Callable[[Namespace], int]:
 
 
 COMMANDS: dict[str, Callable[[Namespace], int]] = {
-    **{each.__name__.rstrip("_"): each for each in (init, run, plan, status, explain, verify, compile_, plugins)},
+    **{
+        each.__name__.rstrip("_"): each for each in (init, run, plan, status, explain, verify, compile_, prune, plugins)
+    },
     "catalog": _imported_on_use("catalog_commands", "run_catalog_command"),
     "check-connection": _imported_on_use("connection_command", "run_connection_command"),
     "diff": _imported_on_use("environment_commands", "run_diff_command"),
@@ -100,6 +107,6 @@ COMMANDS: dict[str, Callable[[Namespace], int]] = {
 
 
 def _refresh_options(arguments: Namespace) -> dict[str, Any]:
-    names = ("full_refresh", "freshness", "allow_removal", "strict", "partial", "now")
+    names = ("full_refresh", "freshness", "allow_removal", "strict", "partial", "keep_history", "now")
     named = {name: getattr(arguments, name) for name in names}
     return named | {"partitions": arguments.partition}

@@ -58,7 +58,7 @@ def _list(arguments: Namespace) -> int:
     lines = [
         [
             (f"{each.name:<{width}}  ", "bold"),
-            (f"{each.schema}: {counted(each.tables, 'table')}, {each.views:,} reused", ""),
+            (f"{each.schema}: {counted(each.tables, 'table')}, {counted(each.views, 'view')}", ""),
         ]
         for each in found
     ]

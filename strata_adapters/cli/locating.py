@@ -9,7 +9,7 @@ from pathlib import Path
 
 from strata_adapters.api import Project, load_project_or_warehouse
 from strata_adapters.cli.arguments import parse_variables
-from strata_adapters.commands.configured import AnyProject, ConfiguredWarehouse
+from strata_adapters.commands.configured import AnyProject, ConfiguredWarehouse, selection
 from strata_adapters.errors import ProjectError
 from strata_adapters.project.config import CONFIG_FILE
 
@@ -88,7 +88,10 @@ def is_project(word: str) -> bool:
 
 
 def take_project_from_selection(arguments: Namespace) -> None:
-    """`--select a b PATH` hands the path to --select."""
-    selected = getattr(arguments, "select", [])
-    if arguments.path is None and len(selected) > 1 and is_project(selected[-1]):
-        arguments.path = selected.pop()
+    """`--select a b PATH` hands the path to --select. Afterwards `select` holds what is excluded too."""
+    selected, excluded = getattr(arguments, "select", []), getattr(arguments, "exclude", [])
+    for words in (selected, excluded):
+        if arguments.path is None and len(words) > 1 and is_project(words[-1]):
+            arguments.path = words.pop()
+    if excluded:
+        arguments.select, arguments.exclude = selection(selected, excluded), []

@@ -22,7 +22,7 @@ from strata_adapters.report.printable import printable
 
 _PASSED_ON = ("freshness", "threads", "strict", "partial", "openlineage")
 _IDLE = (Action.SKIPPED, Action.REUSED)
-_ONE_OFF = ("now", "full_refresh", "partition", "allow_removal")
+_ONE_OFF = ("now", "full_refresh", "keep_history", "partition", "allow_removal")
 
 
 def watch(arguments: Namespace) -> int:

@@ -12,6 +12,7 @@ from strata_adapters.changes.bound_model import BoundModel
 from strata_adapters.dialect import Dialect
 from strata_adapters.execution.materializations import materialization_of
 from strata_adapters.execution.results import Json, Report
+from strata_adapters.files import is_on_s3
 from strata_adapters.keys import guess_key, key_columns
 from strata_adapters.partitioning import PartitionKey
 from strata_adapters.project.contracts import contract_casts, with_casts
@@ -41,7 +42,8 @@ def compile_models(
 def _compile(graph: Graph, dialect: Dialect, model: Model, typed: BoundModel | None, now: datetime) -> CompiledModel:
     notes: list[str] = []
     query = _typed_query(dialect, model, typed, notes)
-    select = query.fill([_table(graph, dialect, name, notes) for name in model.slots], dialect, now).rstrip(" ")
+    tables = [_table(graph, dialect, name, notes) for name in model.slots]
+    select = (query.fill_live(tables) if model.is_view else query.fill(tables, dialect, now)).rstrip(" ")
     known = typed.columns if typed else [Column(each.name.value, each.type) for each in model.contract]
     columns = tuple(Column(dialect.fold(column.name), _portable(column.type)) for column in known)
     if typed:
@@ -55,7 +57,8 @@ def _compile(graph: Graph, dialect: Dialect, model: Model, typed: BoundModel | N
             notes.append(f"{', '.join(guessed)} taken for a date; a contract or --warehouse gives the real type")
     if materialization_of(model)[1].accumulates:
         notes.append("these are the rows offered to the merge, before keys are settled")
-    statements = dialect.create_table(model.relation, select, keys)
+    as_view = [f"CREATE VIEW {dialect.relation(model.relation)} AS\n{select}"]
+    statements = as_view if model.is_view else dialect.create_table(model.relation, select, keys)
     return CompiledModel(model.name, redact("\n".join(f"{statement};" for statement in statements)), tuple(notes))
 
 
@@ -85,7 +88,7 @@ def _table(graph: Graph, dialect: Dialect, name: str, notes: list[str]) -> str:
     source = graph.sources[name]
     if source.relation:
         return dialect.relation(source.relation)
-    patterns = [str(graph.folder / Path(pattern).expanduser()) for pattern in source.patterns]
+    patterns = [each if is_on_s3(each) else str(graph.folder / Path(each).expanduser()) for each in source.patterns]
     if source.options is None:
         return f"[{', '.join(map(dialect.literal, patterns))}]".join(source.call)
     if files := dialect.read_files(patterns[0], source.options):

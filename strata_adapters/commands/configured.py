@@ -18,7 +18,7 @@ from strata_adapters.project.cache import Cache
 from strata_adapters.project.compiler import Compiler
 from strata_adapters.project.config import load_config
 from strata_adapters.project.discovery import Declarations
-from strata_adapters.project.graph import Graph
+from strata_adapters.project.graph import Excluded, Graph
 from strata_adapters.project.plugins import DEFAULT_URL
 from strata_adapters.tables import Relation
 from strata_adapters.warehouse import Settings, Warehouse
@@ -145,8 +145,9 @@ class ConfiguredWarehouse:
         allow_removal: bool = False,
         strict: bool = False,
         partial: str | None = None,
+        keep_history: bool = False,
     ) -> Policy:
-        flags = (full_refresh, allow_removal, strict, partial or self._config.partial)
+        flags = (full_refresh, allow_removal, strict, partial or self._config.partial, keep_history)
         return make_policy(self._config.timezone, now, freshness, listed(partitions), *flags)
 
     def _address(self) -> tuple[str, Path]:
@@ -215,6 +216,10 @@ class AnyProject(ConfiguredWarehouse, ABC):
 
 def named_warehouse(warehouse: str | Connector | None, target: str | None) -> str | Connector | None:
     return warehouse or (None if target else os.environ.get("STRATA_WAREHOUSE") or None)
+
+
+def selection(select: Names, exclude: Names) -> Sequence[str]:
+    return [*listed(select), *map(Excluded, listed(exclude))]
 
 
 def listed(names: Names) -> Sequence[str]:

@@ -114,7 +114,8 @@ def _changes_from(pipeline: Pipeline, name: str) -> str:
         if source and source.relation is None:
             return "the files that were added"
         table = pipeline.inventory.table(source.relation) if source and source.relation else None
-        return _NO_WAY if table and table.is_view else "its snapshots"
+        is_view = (table and table.is_view) or (name in pipeline.graph.models and source)
+        return _NO_WAY if is_view else "its snapshots"
     found = ["the files that were added"] if source and source.patterns else []
     found += ["its log"] if source is None else ["a mirror"] if following.follower.may_mirror(name) else []
     way = ", or else ".join(found if following.copies else ()) or _NO_WAY

@@ -41,7 +41,9 @@ def sketch(pipeline: Pipeline, names: Sequence[str], *, skips_failures: bool = F
         try:
             bound_models[model.name] = pipeline.bind(model)
             if not model.handed:
-                pipeline.inputs.assume(model.name, _Sketched(pipeline.warehouse, bound_models[model.name].columns))
+                pipeline.inputs.assume(
+                    model.name, _Sketched(pipeline.warehouse, bound_models[model.name].stored_columns)
+                )
         except MODEL_ERRORS as error:
             if not skips_failures:
                 raise pipeline.explain_failure(model, error) from None

@@ -73,6 +73,8 @@ def _verify(pipeline: Pipeline, model: Model) -> Verification:
         why = "a merged table keeps history" if accumulates else "staleness_ok lets it lag"
         return Verification(model.name, Outcome.UNCHECKED, why)
     bound = pipeline.bind(model)
+    if model.is_view and model.query.reads_clock:
+        return Verification(model.name, Outcome.UNCHECKED, "the view reads the warehouse's clock")
     if bound.volatile:
         return Verification(model.name, Outcome.UNCHECKED, f"volatile: {bound.volatile}")
     stored, rebuilt = ([f"{c.name} {c.type.kind}" for c in columns] for columns in (table.columns, bound.columns))

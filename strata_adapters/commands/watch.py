@@ -11,9 +11,10 @@ from pathlib import Path
 from strata_adapters.changes.file_listing import list_files, stat_file
 from strata_adapters.errors import StrataError
 from strata_adapters.execution.results import ModelResult, Report
+from strata_adapters.files import is_on_s3
 from strata_adapters.language.freshness import Cutoff
 from strata_adapters.project.config import CONFIG_FILE
-from strata_adapters.project.discovery import locate
+from strata_adapters.project.discovery import locate, macro_files
 from strata_adapters.project.graph import Graph
 
 _MOST_GLANCES_AT_CHANGES = 10
@@ -83,9 +84,10 @@ class Watch:
     def _project_stamps(self) -> object:
         try:
             location = locate(self._path)
+            macros = macro_files(location.folder)
         except StrataError:
             return None
-        return [stat_file(str(file)) for file in (*location.files, location.folder / CONFIG_FILE)]
+        return [stat_file(str(file)) for file in (*location.files, *macros, location.folder / CONFIG_FILE)]
 
 
 def _input_stamps(graph: Graph | None) -> object:
@@ -107,5 +109,8 @@ def _is_blind(graph: Graph, selected: Sequence[str]) -> bool:
         if any(isinstance(threshold, Cutoff) for threshold in model.freshness.thresholds):
             return True
         if any(source is None or source.relation or source.freshness.thresholds for source in others):
+            return True
+        # Each listing is paid for, so a bucket is not glanced at.
+        if any(is_on_s3(path) for source in others if source for path in source.patterns):
             return True
     return False

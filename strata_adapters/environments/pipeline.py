@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from strata_adapters.changes.inputs import Input, ModelInput
 from strata_adapters.environments.bridges import Bridges
-from strata_adapters.environments.copying import Copy
 from strata_adapters.environments.schemas import Environment
 from strata_adapters.errors import ModelError, StrataError, WarehouseError
+from strata_adapters.execution.copying import Copy
 from strata_adapters.execution.job import Job
 from strata_adapters.execution.materializations import materialization_of
 from strata_adapters.execution.pipeline import MODEL_ERRORS, Pipeline
@@ -22,6 +22,7 @@ from strata_adapters.planning.reasons import Action, Code, Reason
 from strata_adapters.planning.reuse import is_reusable, keeps_history, needs_old_rows, of_productions_table, trying_edit
 from strata_adapters.project.cache import Cache
 from strata_adapters.project.graph import Graph, Model
+from strata_adapters.receipts import Receipt
 from strata_adapters.tables import Column, TableInfo
 from strata_adapters.warehouse import Origin
 
@@ -33,6 +34,7 @@ def environment_pipeline(
     environment: Environment, graph: Graph, policy: Policy, cache: Cache, selected: Sequence[str], *, writes: bool
 ) -> Iterator[EnvironmentPipeline]:
     """`graph` is production's. Nothing of production is written or locked."""
+    graph, policy = as_it_stands(graph), replace(policy, keep_history=True)
     with ExitStack() as stack:
         notes: tuple[str, ...] = ()
         try:
@@ -45,8 +47,13 @@ def environment_pipeline(
         if writes:  # only now, since a write keeps production's inventory from being recalled
             environment.make_room()
             stack.enter_context(environment.locked())
-            environment.create()
+            environment.create(environment.place_of(graph.models[name]) for name in selected)
         yield stack.enter_context(closing(EnvironmentPipeline(environment, production, cache, notes, writes=writes)))
+
+
+def as_it_stands(graph: Graph) -> Graph:
+    """A table that waits to be renamed serves under its old name."""
+    return replace(graph, models={name: replace(model, is_renamed=False) for name, model in graph.models.items()})
 
 
 class EnvironmentPipeline(Pipeline):
@@ -56,13 +63,17 @@ class EnvironmentPipeline(Pipeline):
         self, environment: Environment, production: Pipeline, cache: Cache, notes: tuple[str, ...], *, writes: bool
     ) -> None:
         warehouse, graph = environment.beside(), production.graph
-        models = {name: replace(each, relation=warehouse.model_relation(name)) for name, each in graph.models.items()}
+        models = {
+            name: replace(each, relation=environment.place_of(each), moves_to=None)
+            for name, each in graph.models.items()
+        }
         graph = replace(graph, models=models)
         warehouse.locks = environment.warehouse.locks
         super().__init__(warehouse, graph, production.policy, cache, production.selected, writes=writes)
         self.environment = environment
         self.production = production
         self.inputs.elsewhere = self._from_production
+        self.inputs.production_state = production.state
         self._lender = production.reading(self.inputs)
         self._bridges = Bridges(production, self)
         self._notes = notes
@@ -71,15 +82,14 @@ class EnvironmentPipeline(Pipeline):
         self._causes: dict[str, tuple[Reason, ...]] = {}
 
     def has_own(self, model: Model) -> bool:
-        table = self.inventory.table(model.relation)
-        return table is not None and not table.is_view and model.name not in self._reused
+        is_there = self.inventory.table(model.relation) is not None
+        return is_there and not self._shows_production(model) and model.name not in self._reused
 
     def in_production(self, model: Model) -> TableFacts:
         return self.production.inventory.of(self._theirs(model))
 
     def table_of(self, model: Model) -> TableFacts:
-        table = self.inventory.table(model.relation)
-        return self.in_production(model) if table and table.is_view else self.inventory.of(model)
+        return self.in_production(model) if self._shows_production(model) else self.inventory.of(model)
 
     def columns_before(self, model: Model) -> tuple[Column, ...]:
         return self.production.columns_before(self._theirs(model))
@@ -107,7 +117,7 @@ class EnvironmentPipeline(Pipeline):
         if facts.table is None:
             judgement = replace(judgement, reasons=self._causes.get(model.name) or judgement.reasons)
         # Whoever tries an edit wants to see it now.
-        return facts, trying_edit(model, facts, replace(judgement, held_until=None))
+        return facts, trying_edit(facts, replace(judgement, held_until=None))
 
     def plan(self, model: Model, facts: Facts, judgement: Judgement, waiting: Sequence[str] = ()) -> Job:
         if self._looks_at_theirs(model):
@@ -129,6 +139,11 @@ class EnvironmentPipeline(Pipeline):
         is_theirs = name in self.graph.models and not self.has_own(self.graph.models[name])
         return self.production._origin(name) if is_theirs else super()._origin(name)
 
+    def _shows_production(self, model: Model) -> bool:
+        """Such a view's receipt says only that Strata made it."""
+        own = self.inventory.of(model)
+        return bool(own.table and own.table.is_view and own.receipt and not own.receipt.definition)
+
     def _theirs(self, model: Model) -> Model:
         return self.production.graph.models[model.name]
 
@@ -137,7 +152,7 @@ class EnvironmentPipeline(Pipeline):
 
     def _judge_theirs(self, model: Model, stale_parents: Sequence[str]) -> tuple[Facts, Judgement]:
         facts, judgement = self._lender.judge(self._theirs(model), stale_parents)
-        return facts, of_productions_table(model, facts, judgement)
+        return facts, of_productions_table(facts, judgement)
 
     def _from_production(self, name: str, reader: Model | None) -> Input | None:
         """Production's table also stands for an equal one, since its readers have recorded its version."""
@@ -163,7 +178,9 @@ class EnvironmentPipeline(Pipeline):
 
     def _has_view(self, model: Model) -> bool:
         view, table = self.inventory.table(model.relation), self.in_production(model).table
-        return view is not None and table is not None and view.is_view and _shape(view) == _shape(table)
+        return (
+            view is not None and table is not None and self._shows_production(model) and _shape(view) == _shape(table)
+        )
 
     def _lend(self, model: Model, job: Job) -> ModelResult:
         table, receipt = job.facts.table, job.facts.receipt
@@ -172,8 +189,11 @@ class EnvironmentPipeline(Pipeline):
             Copy(model.name, self.production, self).into_environment({})
         elif self._writes and not self._has_view(model):
             self._clear(model)
+            made = Receipt({}, self.policy.now, self.policy.now, columns=table.columns, is_view=True)
+            self.state.prepare()
+            self.state.write(model.relation, made)
             self.warehouse.create_view(model.relation, job.model.relation, table.columns)
-            self.inventory.note_table(model.relation, TableInfo(table.columns, is_view=True))
+            self.inventory.record(model, made, None)
         self._reused.add(model.name)
         timing = vars(self.timing(model, job.facts))
         return ModelResult(model.name, Action.REUSED, rows=receipt.rows, notes=self.standing_notes(model), **timing)
@@ -190,6 +210,8 @@ class EnvironmentPipeline(Pipeline):
         theirs = self.in_production(model)
         if theirs.receipt is None or theirs.table is None or not theirs.receipt.version:
             return
+        if model.is_view or theirs.table.is_view:
+            return
         cursors = self._bridges.cursors_for(job, judgement) if job else {}
         if needs_old_rows(model, materialization_of(model)[1].accumulates, self.policy):
             Copy(model.name, self.production, self).into_environment(cursors)
@@ -199,10 +221,14 @@ class EnvironmentPipeline(Pipeline):
 
     def _clear(self, model: Model) -> None:
         """A view that no longer works is missing from the catalog, but still has the name."""
-        if self.has_own(model):
+        found = self.inventory.at(model.relation)
+        if found.table and not found.table.is_view:
             self.warehouse.drop_table(model.relation)
         elif self.warehouse.has_views():
             self.warehouse.drop_view(model.relation)
+        if found.receipt:
+            self.state.state_tables(model.relation, found.receipt).drop(())
+            self.state.forget(model.relation)
         self.inventory.note_dropped(model)
 
 

@@ -7,15 +7,15 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
-from strata_adapters.environments.copying import Copy
-from strata_adapters.environments.pipeline import EnvironmentPipeline
+from strata_adapters.environments.pipeline import EnvironmentPipeline, as_it_stands
 from strata_adapters.environments.schemas import Environment
 from strata_adapters.errors import StrataError
+from strata_adapters.execution.copying import Copy
 from strata_adapters.execution.parents import settled_by_parents
 from strata_adapters.execution.pipeline import MODEL_ERRORS, Pipeline
 from strata_adapters.execution.results import ModelResult, Report, failure
 from strata_adapters.execution.runner import Listener, clear_out
-from strata_adapters.planning.judgement import Judgement, Need, changed_aspects, history_refusal, is_as_defined
+from strata_adapters.planning.judgement import Judgement, Need, changed_aspects, is_as_defined
 from strata_adapters.planning.policy import Policy
 from strata_adapters.planning.reasons import Action
 from strata_adapters.planning.removal import removal_refusal
@@ -27,7 +27,7 @@ from strata_adapters.project.graph import Graph, Model
 @contextmanager
 def promotion(environment: Environment, graph: Graph, policy: Policy, cache: Cache) -> Iterator[Promotion]:
     environment.require()
-    warehouse = environment.production
+    warehouse, graph = environment.production, as_it_stands(graph)
     with (
         environment.locked(),
         warehouse.lock([model.relation for model in graph.models.values()]),
@@ -116,10 +116,9 @@ class Promotion:
     def _refuse_loss(self, model: Model) -> None:
         production, theirs = self._production, self._production.inventory.of(model)
         error: StrataError | None = None
-        if theirs.table and theirs.receipt is None:
+        is_edited_merge = theirs.history and theirs.history.accumulated and changed_aspects(model, theirs.history)
+        if is_edited_merge or (theirs.table and theirs.receipt is None):
             error = production.judge(model)[1].refusal
-        elif theirs.history and theirs.history.accumulated and changed_aspects(model, theirs.history):
-            error = history_refusal(model, f"{model.name} has been edited")
         elif theirs.intact and model.partition_by and not why_left(model, theirs):
             error = self._mass_removal(model, changed_aspects(model, theirs.intact))
         if error:
@@ -146,7 +145,9 @@ class Promotion:
         assert own.receipt is not None
         result, old = ModelResult(model.name, Action.PROMOTED, rows=own.receipt.rows), theirs.intact
         try:
-            if old and own.has_rows_of(theirs) and self._takes_receipt(target):
+            if model.is_view:
+                result = self._promote_view(target)
+            elif old and own.has_rows_of(theirs) and self._takes_receipt(target):
                 if is_as_defined(model, old) and (old.checked_at, old.inputs) == (
                     own.receipt.checked_at,
                     own.receipt.inputs,
@@ -157,10 +158,19 @@ class Promotion:
                 result = replace(result, notes=("production has these rows, so only its receipt was replaced",))
             else:
                 Copy(model.name, self._pipeline, production).publish(production.about(target))
+            production.annotate(target)
         except MODEL_ERRORS as error:
             result = failure(model.name, error)
         production.inputs.forget(model.name)
         return replace(result, seconds=time.perf_counter() - start)
+
+    def _promote_view(self, model: Model) -> ModelResult:
+        """It is made over production's tables."""
+        job = self._production.plan(model, *self._production.judge(model))
+        if job.plan.action is Action.SKIPPED:
+            return ModelResult(model.name, Action.SKIPPED)
+        self._production.publish_view(job)
+        return ModelResult(model.name, Action.PROMOTED)
 
     def _takes_receipt(self, model: Model) -> bool:
         """Whether the table's layout and state can stay."""

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 from strata_adapters.errors import Locked, ProjectError, StrataError, WarehouseError, did_you_mean
 from strata_adapters.execution.results import Json
+from strata_adapters.project.graph import Model
 from strata_adapters.state.sql_state import open_state
-from strata_adapters.tables import Relation
+from strata_adapters.tables import DataType, Kind, Relation
 from strata_adapters.warehouse import Warehouse
 
 _NAME = re.compile(r"[a-z0-9]+(_[a-z0-9]+)*")
@@ -35,7 +36,7 @@ def checked_name(written: str) -> str:
 
 @dataclass(frozen=True)
 class Listed:
-    """`tables` counts the models that it built, and `views` those that it reuses."""
+    """`tables` and `views` count what its schemas hold. Most views show a table of production's."""
 
     name: str
     schema: str
@@ -47,7 +48,7 @@ class Listed:
 
 
 class Environment:
-    """A table in its state schema marks it. Only what is marked is ever written to or dropped."""
+    """A table in its state schema marks it, and lists its schemas. Only those are ever written to or dropped."""
 
     def __init__(self, production: Warehouse, name: str) -> None:
         self.name = name
@@ -64,6 +65,16 @@ class Environment:
     def without_productions_receipts(self) -> Warehouse:
         return self.production.beside(str(self.production.schema), self._state_schema)
 
+    def place_of(self, model: Model) -> Relation:
+        return self._place(model.moves_to or model.relation)
+
+    def places_of(self, models: Mapping[str, Relation]) -> dict[str, Relation]:
+        """Where to read these models of production: here if they are here, and else there, as its models do."""
+        self.require()
+        own = {name: self._place(at) for name, at in models.items()}
+        found = self.warehouse.tables(list(own.values()))
+        return {name: at if at in found else models[name] for name, at in own.items()}
+
     def exists(self) -> bool:
         mark = self.warehouse.tables([self._mark]).get(self._mark)
         if mark and [column.name.lower() for column in mark.columns] != [_FORMAT]:
@@ -79,45 +90,33 @@ class Environment:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """One command at a time changes an environment, whichever models it selects."""
-        is_held = False
-        try:
-            with self.warehouse.lock([self._mark]):
-                is_held = True
-                yield
-        except Locked as error:
-            if is_held:
-                raise
-            raise Locked(f"the environment {self.name} is in use: {error.message}", hint=error.hint) from None
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(self.warehouse.lock([self._mark]))
+            except Locked as error:
+                raise Locked(f"the environment {self.name} is in use: {error.message}", hint=error.hint) from None
+            yield
 
     def make_room(self) -> None:
         """Before the lock, which may be kept in the state's schema."""
-        if self.exists():
-            return
-        if there := self._models():
-            raise ProjectError(
-                f"the schema {self.schema} is no environment, and already holds {min(each.name for each in there)}",
-                hint="Choose another name.",
-            )
-        try:
-            self.warehouse.create_schema(self.warehouse.state_schema)
-        except WarehouseError as error:
-            hint = f"Ask for the right to make schemas, or to be given {' and '.join(self._schemas)}."
-            raise StrataError(f"the environment {self.name} cannot be made: {error.message}", hint=hint) from None
-
-    def create(self) -> None:
         if not self.exists():
-            self.warehouse.create_table(self._mark, f"SELECT 1 AS {_FORMAT}")
-        self.warehouse.create_schema(self.schema)
+            self._refuse_if_taken([self.schema])
+            self._create_schema(self.warehouse.state_schema)
 
-    def places_of(self, models: Mapping[str, Relation]) -> dict[str, Relation]:
-        """Where to read these models of production: here if they have a table here, as its models read them."""
-        self.require()
-        own = {name: self.warehouse.model_relation(name) for name in models}
-        found = self.warehouse.tables(list(own.values()))
-        return {name: at if at in found and not found[at].is_view else models[name] for name, at in own.items()}
+    def create(self, places: Iterable[Relation]) -> None:
+        """With the schemas of these tables. Each is listed before it is made."""
+        warehouse, dialect = self.warehouse, self.warehouse.dialect
+        wanted, listed = {self.schema, *(str(at.schema) for at in places)}, self._schemas()
+        if new := sorted(wanted.difference(listed)):
+            self._refuse_if_taken(new)
+            texts = (dialect.cast(dialect.literal(schema), DataType(Kind.STRING)) for schema in new)
+            rows = " UNION ALL ".join(f"SELECT {text} AS {_FORMAT}" for text in texts)
+            (warehouse.add_rows if listed else warehouse.create_table)(self._mark, rows)
+        for schema in sorted(wanted):
+            self._create_schema(schema)
 
     def listed(self) -> Listed:
-        kinds = list(self._models().values())
+        kinds = list(self._models(self._schemas()).values())
         return Listed(self.name, self.schema, kinds.count(False), kinds.count(True))
 
     def drop(self) -> None:
@@ -125,40 +124,59 @@ class Environment:
         self.require()
         warehouse = self.warehouse
         with self.locked():
-            models = self._models()
-            self._refuse_others(models)
-            for relation, is_view in models.items():
-                (warehouse.drop_view if is_view else warehouse.drop_table)(relation)
-            if self.schema != warehouse.state_schema:
-                warehouse.drop_schema(self.schema)
+            schemas = self._schemas()
+            self._drop_models(self._models(schemas))
+            for schema in {*schemas} - {warehouse.state_schema}:
+                warehouse.drop_schema(schema)
             for relation in warehouse.relations_in(warehouse.state_schema).keys() - {self._mark}:
                 warehouse.drop_table(relation)
             warehouse.drop_table(self._mark)
             warehouse.drop_schema(warehouse.state_schema)
 
-    @property
+    def _place(self, relation: Relation) -> Relation:
+        return Relation(relation.name, _named(self.production, f"{relation.schema}__{self.name}"))
+
     def _schemas(self) -> list[str]:
-        return list(dict.fromkeys([self.schema, self.warehouse.state_schema]))
+        select = f"SELECT * FROM {self.warehouse.dialect.relation(self._mark)}"
+        return [schema for (schema,) in self.warehouse.execute(select)] if self.exists() else []
 
-    def _models(self) -> dict[Relation, bool]:
-        """What the models' schema holds, and whether each is a view. On a lake, state tables lie there too."""
-        warehouse = self.warehouse
-        if self.schema.lower() not in map(str.lower, warehouse.schema_names()):
-            return {}
-        state = warehouse.state_relation("")
-        found = warehouse.relations_in(self.schema)
-        return {at: kind for at, kind in found.items() if not (state.name and at.name.startswith(state.name))}
+    def _create_schema(self, schema: str) -> None:
+        try:
+            self.warehouse.create_schema(schema)
+        except WarehouseError as error:
+            hint = f"Ask for the right to make schemas, or to be given the schema {schema}."
+            raise StrataError(f"the environment {self.name} cannot be made: {error.message}", hint=hint) from None
 
-    def _refuse_others(self, found: dict[Relation, bool]) -> None:
-        """A table is Strata's if it has a receipt, and a view if production has one under its name."""
-        tables = [at for at, is_view in found.items() if not (is_view or at.name.lower().startswith("strata_stage_"))]
-        shown = {Relation(at.name, self.production.schema): at for at, is_view in found.items() if is_view}
-        others = [shown[at] for at in _without_receipts(self.production, list(shown))]
-        if others := [*others, *_without_receipts(self.warehouse, tables)]:
+    def _models(self, schemas: Iterable[str]) -> dict[Relation, bool]:
+        """What these schemas hold, and whether each is a view. On a lake, state tables lie among the models."""
+        there, state = set(map(str.lower, self.warehouse.schema_names())), self.warehouse.state_relation("").name
+        found = (
+            each
+            for schema in schemas
+            if schema.lower() in there
+            for each in self.warehouse.relations_in(schema).items()
+        )
+        return {at: is_view for at, is_view in found if not (state and at.name.startswith(state))}
+
+    def _refuse_if_taken(self, schemas: Iterable[str]) -> None:
+        if there := self._models(schemas):
+            first = min(there, key=str)
+            problem = f"the schema {first.schema} is no environment, and already holds {first.name}"
+            raise ProjectError(problem, hint="Choose another name.")
+
+    def _drop_models(self, found: dict[Relation, bool]) -> None:
+        """All that Strata made has a receipt."""
+        warehouse, state = self.warehouse, open_state(self.warehouse)
+        state.open(())
+        if others := [at for at in found if not (state.receipt(at) or at.name.lower().startswith("strata_stage_"))]:
             raise StrataError(
                 f"{min(map(str, others))} was not made by Strata, so the environment {self.name} was not dropped",
                 hint="Move or drop it, and run this again.",
             )
+        for relation in sorted(found, key=lambda at: not found[at]):
+            (warehouse.drop_view if found[relation] else warehouse.drop_table)(relation)
+            if state.is_on_tables:  # elsewhere the receipts go with their schema
+                state.forget(relation)
 
 
 def environments_of(production: Warehouse) -> list[Listed]:
@@ -171,14 +189,6 @@ def environments_of(production: Warehouse) -> list[Listed]:
             environment = Environment(production, name)
             found += [environment.listed()] if environment.exists() else []
     return found
-
-
-def _without_receipts(warehouse: Warehouse, relations: Sequence[Relation]) -> list[Relation]:
-    if not relations:
-        return []
-    state = open_state(warehouse)
-    state.open(())
-    return [at for at in relations if state.receipt(at) is None]
 
 
 def _prefix(production: Warehouse) -> str:

@@ -165,7 +165,7 @@ class Following:
         if not readers and not self._graph.is_whole:
             return set(recent)
         mirrors = [link for link in recent if not link.end]
-        if (model := self._graph.models.get(name)) and not model.handed:
+        if (model := self._graph.models.get(name)) and not (model.handed or model.is_view):
             receipt, mirrors = self._receipt(model), []
             present = receipt.version if receipt else None
         else:

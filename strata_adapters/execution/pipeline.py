@@ -18,6 +18,7 @@ from strata_adapters.changes.input_set import InputSet
 from strata_adapters.changes.inventory import Inventory
 from strata_adapters.changes.newest import NewestValues
 from strata_adapters.errors import ModelError, StrataError, WarehouseError, did_you_mean
+from strata_adapters.execution.annotations import annotate
 from strata_adapters.execution.batching import in_batches
 from strata_adapters.execution.checks import Checker, with_checks
 from strata_adapters.execution.following import Following
@@ -33,13 +34,14 @@ from strata_adapters.planning.policy import Policy
 from strata_adapters.planning.reasons import Action, counted
 from strata_adapters.planning.skipping import may_be_idle, moved_inputs, plan_search, reasons_while_held
 from strata_adapters.planning.timing import Timing, held_note, timing
+from strata_adapters.planning.views import plan_view
 from strata_adapters.project.cache import Cache
 from strata_adapters.project.contracts import require_instant
 from strata_adapters.project.graph import Graph, Model
 from strata_adapters.provenance import Labels
 from strata_adapters.receipts import Ledger, Receipt
 from strata_adapters.state.sql_state import open_state
-from strata_adapters.tables import Column
+from strata_adapters.tables import Column, Relation
 from strata_adapters.tracing import Traced
 from strata_adapters.warehouse import About, Origin, Warehouse
 
@@ -69,7 +71,7 @@ class Pipeline:
             warehouse, policy, following.follower, writes=writes, keeps_content=self._keeps_content
         )
         hash_version = (lambda: warehouse.hash_version) if self._keeps_content else None
-        self._receipting = Receipting(graph.project, policy, hash_version)
+        self._receipting = Receipting(graph.project, warehouse.schema, policy, hash_version)
         self._refresher = Refresher(warehouse, state, inventory, policy, self._receipting, following)
 
     def close(self) -> None:
@@ -118,13 +120,22 @@ class Pipeline:
 
     def bind(self, model: Model) -> BoundModel:
         traits = materialization_of(model)[1]
-        return BoundModel(model, traits, self.inputs.of(model), self.warehouse, self.policy, self._cache)
+        bound = BoundModel(model, traits, self.inputs.of(model), self.warehouse, self.policy, self._cache)
+        old = self.inventory.of(model).history if model.declared.merge and not self.policy.full_refresh else None
+        bound.keep_as(old.columns if old and old.accumulated else ())
+        return bound
 
     def plan(self, model: Model, facts: Facts, judgement: Judgement, waiting: Sequence[str] = ()) -> Job:
         """Detect what changed, and decide what to do. `waiting` names the parents that have yet to be refreshed."""
         if judgement.refusal:
             raise judgement.refusal
         bound, need, keeps_content = self.bind(model), judgement.need, self._keeps_content
+        if model.is_view:
+            shapes = {name: shape for name, shape in bound.shapes.items() if name not in waiting}
+            plan = plan_view(model, facts, judgement, shapes, self.policy)
+            if plan.refusal:
+                raise plan.refusal
+            return Job(model, bound, facts, Detection(), plan)
         versions = {name: version for name, version in bound.versions.items() if name not in waiting}
         if search := plan_search(
             model, facts, need, versions, self.policy, writes=self._writes, keeps_content=keeps_content
@@ -148,6 +159,20 @@ class Pipeline:
         refresh = partial(self._refresher.refresh, checker=self._checker(job.model), about=self.about(job.model))
         size = job.model.declared.batch_size
         return refresh(job) if size is None else in_batches(job, size, refresh, self.inventory, self.policy)
+
+    def publish_view(self, job: Job) -> None:
+        """Without its checks, for a view that has passed them elsewhere."""
+        self._refresher.publish_view(job, self.about(job.model))
+
+    def annotate(self, model: Model) -> None:
+        if receipt := self.inventory.of(model).intact:
+            identity = None if self.state.is_on_tables else receipt.identity
+            annotate(self.warehouse, model, receipt, identity, partial(self._note, model, None, ledger=None))
+
+    def placed(self, model: Model, receipt: Receipt) -> Receipt:
+        """A receipt from elsewhere, as it would be for this model's table."""
+        facts = self.inventory.of(model)
+        return self._receipting.placed(model, receipt, facts.receipt if facts.table else None)
 
     def adopt(self, model: Model, facts: Facts) -> None:
         """For a model that is left as it is, without a look at its inputs."""
@@ -179,7 +204,8 @@ class Pipeline:
         lags = materialization_of(model)[1].accumulates or declared.frozen_after is not None or declared.staleness_ok
         key = tuple(text.value for text in declared.primary_key)
         keeps_history = bool((lags or self.policy.backfill) and not self.policy.full_refresh)
-        return About(declared.description, declared.labels, key, inputs, keeps_history, partial(self.trace, model))
+        trace = partial(self.trace, model)
+        return About(declared.description, declared.labels, key, inputs, keeps_history, trace, self._views_of(model))
 
     def trace(self, model: Model) -> list[Traced]:
         """What each column is made from. Ask only once the model's parents are done."""
@@ -196,6 +222,8 @@ class Pipeline:
         if receipt and receipt.late_rows:
             rows = counted(receipt.late_rows, "late row")
             notes.append(f"{rows}, older than the watermark and allowed_lateness permit, not merged")
+        if model.declared.materialized == "view" and not model.is_view and not model.adopts:
+            notes.append("kept as a table, since a view could not read files as Strata does")
         for name in model.reads:
             source = self.graph.sources.get(name)
             if source and source.relation and source.freshness.thresholds and not source.freshness.column:
@@ -236,10 +264,15 @@ class Pipeline:
         self._note(model, old, self._receipting.confirmed(job, old, has_new_ledger=ledger is not None), ledger)
         return result
 
-    def _note(self, model: Model, old: Receipt, new: Receipt, ledger: Ledger | None) -> None:
+    def _note(self, model: Model, old: Receipt | None, new: Receipt, ledger: Ledger | None) -> None:
         if new != old or ledger is not None:
             self.state.write(model.relation, new, ledger)
             self.inventory.record(model, new, ledger)
+
+    def _views_of(self, model: Model) -> tuple[Relation, ...]:
+        readers = () if self.graph.grows else (self.graph.models[name] for name in self.graph.children[model.name])
+        receipts = ((each.relation, self.state.receipt(each.relation)) for each in readers if each.is_view)
+        return tuple(at for at, old in receipts if old and old.is_view and old.project == self.graph.project)
 
     def _checker(self, model: Model) -> Checker:
         return Checker(self.warehouse, model, self.inputs.of_checks(model), self.policy.local_now)

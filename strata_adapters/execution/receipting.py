@@ -18,8 +18,11 @@ from strata_adapters.tables import Column
 class Receipting:
     """`hash_version` asks the warehouse for its own. It is None where a table's content is not kept."""
 
-    def __init__(self, project: str, policy: Policy, hash_version: Callable[[], str] | None) -> None:
+    def __init__(
+        self, project: str, schema: str | None, policy: Policy, hash_version: Callable[[], str] | None
+    ) -> None:
         self.project = project
+        self._schema = schema
         self._policy = policy
         self._hash_version = hash_version
 
@@ -28,8 +31,7 @@ class Receipting:
         old = facts.receipt if facts.table else None
         # A backfill under a new definition leaves the rest of the table under the old one.
         unfinished = old if plan.left else None
-        return Receipt(
-            project=self.project,
+        receipt = Receipt(
             definition=unfinished.definition if unfinished else model.definition,
             uses=unfinished.uses if unfinished else model.uses,
             built_at=policy.now,
@@ -53,6 +55,31 @@ class Receipting:
             cursors=job.detection.trail.cursors,
             cost=old.cost if old else None,
             seal=facts.seal,
+        )
+        return self.placed(model, receipt, old)
+
+    def of_view(self, job: Job, version: str) -> Receipt:
+        model, now = job.model, self._policy.now
+        receipt = Receipt(
+            model.definition,
+            built_at=now,
+            checked_at=now,
+            version=version,
+            inputs=job.bound.shapes,
+            volatile=job.bound.volatile or ("it reads the clock" if model.query.reads_clock else None),
+            is_view=True,
+            checks=model.checks_digest,
+            check_inputs=job.facts.check_inputs,
+            uses=model.uses,
+        )
+        return replace(self.placed(model, receipt, job.facts.receipt if job.facts.table else None), annotated=None)
+
+    def placed(self, model: Model, receipt: Receipt, old: Receipt | None) -> Receipt:
+        """With whose table it is, and what has been put on the table that had the `old` receipt."""
+        granted, commented, annotated = (old.granted, old.commented, old.annotated) if old else ((), (), None)
+        home = self._schema if model.declared.schema else None
+        return replace(
+            receipt, project=self.project, home=home, granted=granted, commented=commented, annotated=annotated
         )
 
     def confirmed(self, job: Job, old: Receipt, *, has_new_ledger: bool) -> Receipt:

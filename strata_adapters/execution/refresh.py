@@ -18,7 +18,8 @@ from strata_adapters.execution.following import Following
 from strata_adapters.execution.job import Job
 from strata_adapters.execution.key_sets import KeyWork, NotByKey
 from strata_adapters.execution.materializations import materialization_of
-from strata_adapters.execution.materializations.base import NotExact, Staging
+from strata_adapters.execution.materializations.base import Materialization, NotExact, Staging
+from strata_adapters.execution.materializations.view import View
 from strata_adapters.execution.partition_records import Outcome, PartitionRecords
 from strata_adapters.execution.receipting import Receipting
 from strata_adapters.execution.results import CheckResult, ModelResult
@@ -70,6 +71,10 @@ class Refresher:
     def refresh(self, job: Job, checker: Checker, about: About, *, logs: bool = True) -> ModelResult:
         """A way that turns out not to work is rolled back, and a plainer one is taken."""
         undoable, plan = self._warehouse.transactional_ddl, job.plan
+        if job.model.is_view:
+            result = View(job, self._state).check(checker)
+            self.publish_view(job, about)
+            return result
         if plan.by_key:
             self._following.index(job)
         elif job.facts.table and plan.slices is None and not plan.merges:
@@ -92,8 +97,14 @@ class Refresher:
             raise BuildsElsewhere(replace(job, plan=plan))
         return self.refresh(replace(job, plan=plan), checker, about, logs=logs)
 
+    def publish_view(self, job: Job, about: About) -> None:
+        receipt = self._receipting.of_view(job, os.urandom(8).hex())
+        publish = partial(View(job, self._state).publish, receipt, about)
+        self._inventory.record(job.model, retrying(publish, lambda error: isinstance(error, Conflict)), Ledger())
+
     def _once(self, job: Job, checker: Checker, about: About, *, logs: bool) -> ModelResult:
         model, warehouse, kind = job.model, self._warehouse, materialization_of(job.model)[0]
+        assert issubclass(kind, Materialization)
         # Asking the warehouse can fail, which must not happen inside the transaction.
         _ = job.bound.partition_keys, job.bound.volatile
         self._state.prepare(None if job.facts.table else model.relation.schema)
@@ -173,7 +184,8 @@ class Refresher:
             raise NotExact("the result's columns are no longer the table's")
         ours = old if old and table and old.identity == table.identity and not table.is_view else None
         same_keys = ours is not None and "partition_by" not in changed_aspects(model, ours)
-        return Staged(stage, model.relation, columns, job.bound.partition_keys, table, same_keys, scope.slices, about)
+        keys = job.bound.partition_keys
+        return Staged(stage, model.relation, columns, keys, table, same_keys, scope.slices, about, scope.files)
 
     def _check(
         self, job: Job, staged: Staged, scope: Scope, checker: Checker, conditions: Conditions

@@ -100,6 +100,7 @@ def _run_model(pipeline: Pipeline, model: Model, refreshed_parents: list[str]) -
         result = result or ModelResult(model.name, Action.SKIPPED)
         if result.action in (Action.SKIPPED, Action.VERIFIED) and not result.due_at:
             pipeline.warehouse.annotate(model.relation, pipeline.about(model))
+        pipeline.annotate(model)
         result = finished(pipeline, model, result, (facts, judgement) if result.action is Action.SKIPPED else None)
     except MODEL_ERRORS as error:
         result = failure(model.name, pipeline.explain_failure(model, error), reasons)

@@ -71,12 +71,15 @@ class SourceDeclaration:
 
 @dataclass(frozen=True)
 class MergeClauses:
-    strategy: Literal["append", "upsert"]
+    strategy: Literal["append", "upsert", "scd2"]
     unique_key: tuple[Text, ...] = ()
     cdc_column: Text | None = None
     cdc_delete: Text | None = None
     watermark: Text | None = None
     allowed_lateness: timedelta = timedelta(0)
+    #: For scd2: the columns whose change opens a version, if not all do; and whether a key that leaves is closed.
+    track: tuple[Text, ...] = ()
+    closes_missing: bool = True
 
 
 @dataclass(frozen=True)
@@ -113,6 +116,22 @@ class ModelDeclaration:
     due_by: Deadline | None = None
     description: str | None = None
     labels: Labels = field(default_factory=Labels)
+    #: None leaves it to the folder's default.
+    materialized: Literal["table", "view"] | None = None
+    schema: str | None = None
+    tags: tuple[str, ...] = ()
+    grants: tuple[str, ...] | None = None
+    column_descriptions: tuple[tuple[Text, str], ...] = ()
+    #: Its former name, perhaps after its former schema.
+    renamed_from: tuple[Text, ...] = ()
+    #: The file that declares it, from the project's folder, with `/`.
+    file: str = ""
+
+    @property
+    def needs_table(self) -> bool:
+        """Whether it has a clause that a view cannot have."""
+        timed = self.freshness != FreshnessClauses() or self.staleness_ok or self.at_most_every or self.due_by
+        return bool(self.partition_by or self.merge or timed)
 
 
 Declaration = SourceDeclaration | ContractDeclaration | ModelDeclaration

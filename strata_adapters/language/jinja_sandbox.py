@@ -7,11 +7,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from contextlib import contextmanager
 from functools import wraps
 from traceback import walk_tb
+from types import CodeType
 from typing import Any, TypeVar
 
-from jinja2 import StrictUndefined, TemplateSyntaxError, UndefinedError, nodes
+from jinja2 import StrictUndefined, Template, TemplateSyntaxError, UndefinedError, nodes
 from jinja2.exceptions import SecurityError
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
@@ -19,6 +21,7 @@ from jinja2.visitor import NodeTransformer
 
 from strata_adapters.errors import Position, ProjectError, did_you_mean
 from strata_adapters.language.declarations import Text
+from strata_adapters.language.macros import Macros
 from strata_adapters.language.sql_block import RAW_HINT
 
 T = TypeVar("T")
@@ -33,24 +36,61 @@ _WIDEST = 10_000
 # Filters and string methods that allocate as much as a number tells them to.
 _PADDERS = frozenset({"batch", "center", "expandtabs", "indent", "ljust", "rjust", "round", "slice", "zfill"})
 _FIELD = re.compile(r"%(?:\([^()]*+\))?[-#+ \d.*]++|\{[^{}:]*+:[^}]{0,80}")
+_FILENAME = "<template>"
 _DBT_ONLY = ("config", "is_incremental", "this")
 
 
 def run_template(
-    text: Text, functions: Mapping[str, Callable[..., object]], filters: Mapping[str, Callable[..., object]]
+    text: Text,
+    functions: Mapping[str, Callable[..., object]],
+    filters: Mapping[str, Callable[..., object]],
+    macros: Macros | None = None,
 ) -> str:
-    """The rendered text. Whatever goes wrong is a ProjectError at its place in the file."""
+    """The rendered text. Whatever goes wrong is a ProjectError at its place in the file, or in a macro's."""
     sandbox = _Sandbox()
+    if macros:
+        sandbox.globals.update({name: _MacroCall(sandbox, macros, name) for name in macros.names})
     sandbox.globals.update(functions)
     sandbox.filters.update(filters)
+    with _placed_in(text, sandbox):
+        return sandbox.template(sandbox.code_of(text)).render()
+
+
+@contextmanager
+def _placed_in(text: Text, sandbox: _Sandbox) -> Iterator[None]:
     try:
-        if sum(map(text.value.count, ("{{", "{%"))) > _MOST_TAGS:
-            raise ProjectError(f"the template has more than {_MOST_TAGS:,} tags", hint="Use a loop, or split it.")
-        tree = _Metering().visit(sandbox.parse(text.value))
-        return sandbox.from_string(tree.set_environment(sandbox)).render()
+        yield
     except Exception as error:  # A template can raise anything that Python's operators and Jinja's filters do.
+        if isinstance(error, ProjectError) and error.position:
+            raise
         message, hint = _explain(error, sandbox)
         raise ProjectError(message, hint=hint, position=_position(text, _line_of(error), message)) from None
+
+
+class _MacroCall:
+    """A macro's file is compiled only once it is called, and then once for the project."""
+
+    def __init__(self, sandbox: _Sandbox, macros: Macros, name: str) -> None:
+        self._sandbox, self._macros, self._name = sandbox, macros, name
+
+    def __call__(self, *args: Any, **kwargs: Any) -> object:
+        sandbox, file, compiled = self._sandbox, self._macros.file_of(self._name), self._macros.compiled
+        with _placed_in(file, sandbox):
+            if file.path not in compiled:
+                compiled[file.path] = sandbox.code_of(file)
+            macro = getattr(sandbox.template(compiled[file.path]).module, self._name, None)
+        if macro is None:
+            raise UndefinedError(f"'{self._name}' is undefined")
+        try:
+            return macro(*args, **kwargs)
+        except Exception as error:
+            if not any(frame.f_code.co_filename == _FILENAME for frame, _ in walk_tb(error.__traceback__)):
+                raise  # the mistake is in the call
+            with _placed_in(file, sandbox):
+                sandbox.handle_exception()
+
+    def __str__(self) -> str:
+        raise ProjectError(f"the macro {self._name} is named, and not called", hint=f"Write {self._name}(...).")
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
@@ -64,6 +104,14 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         self.filters.update(_counted=self._counted, _bounded=self._bounded, _narrow=_narrow)
         for name in ("format", "indent", "join", "replace", "sum"):
             self.filters[name] = self._foreseeing(name, self.filters[name])
+
+    def code_of(self, text: Text) -> CodeType:
+        if sum(map(text.value.count, ("{{", "{%"))) > _MOST_TAGS:
+            raise ProjectError(f"the template has more than {_MOST_TAGS:,} tags", hint="Use a loop, or split it.")
+        return self.compile(_Metering().visit(self.parse(text.value)).set_environment(self))
+
+    def template(self, code: CodeType) -> Template:
+        return self.template_class.from_code(self, code, self.make_globals(None))
 
     @staticmethod
     def concat(pieces: Iterable[str]) -> str:
@@ -222,7 +270,10 @@ def _explain(error: Exception, sandbox: _Sandbox) -> tuple[str, str | None]:
     if isinstance(error, RecursionError | SyntaxError):
         return "Jinja: the template nests too deep", "Look for a macro that calls itself, or flatten the template."
     if "no loader" in str(error):
-        return "Jinja: a template cannot include, import or extend a file", "Define the macro in the same SQL."
+        return (
+            "Jinja: a template cannot include, import or extend a file",
+            "Put the macro in the folder macros/, and just call it.",
+        )
     return f"Jinja: {str(error) or type(error).__name__}", None
 
 
@@ -230,7 +281,7 @@ def _line_of(error: Exception) -> int:
     if isinstance(error, TemplateSyntaxError):
         return error.lineno
     # Jinja rewrites the traceback so that the template's frames carry the template's lines.
-    lines = [line for frame, line in walk_tb(error.__traceback__) if frame.f_code.co_filename == "<template>"]
+    lines = [line for frame, line in walk_tb(error.__traceback__) if frame.f_code.co_filename == _FILENAME]
     return lines[-1] if lines else 1
 
 

@@ -18,6 +18,15 @@ from strata_adapters.language.declarations import ModelDeclaration, Text
 from strata_adapters.language.labels import CATALOG_CLAUSES, DESCRIPTION, labels_of
 from strata_adapters.language.merging import MERGE_CLAUSES, merge_clauses
 from strata_adapters.language.partition_keys import read_partition_keys
+from strata_adapters.language.publishing import (
+    COLUMNS,
+    GRANTS,
+    MATERIALIZED,
+    PUBLISHING_CLAUSES,
+    RENAMED_FROM,
+    SCHEMA,
+    TAGS,
+)
 from strata_adapters.language.scanner import Scanner, mistake, one_of
 from strata_adapters.language.sql_block import read_sql_block
 from strata_adapters.language.thresholds import (
@@ -54,7 +63,17 @@ def read_model(scanner: Scanner) -> ModelDeclaration:
         due_by=clauses.get(DUE_BY),
         description=clauses.get(DESCRIPTION),
         labels=labels_of(clauses),
+        materialized=clauses.get(MATERIALIZED),
+        schema=clauses.get(SCHEMA),
+        tags=clauses.get(TAGS) or (),
+        grants=clauses.get(GRANTS),
+        column_descriptions=clauses.get(COLUMNS) or (),
+        renamed_from=clauses.get(RENAMED_FROM) or (),
     )
+    if model.materialized == "view" and model.needs_table:
+        [clause, *_] = clauses.among(*_OF_TABLES)
+        hint = "A view stores no rows, and is always current. Remove the clause, or make the model a table."
+        raise clauses.error(clause, f"{clause.keyword} does not go with materialized: view", hint)
     if model.frozen_after is not None:
         _check_can_freeze(model, clauses)
     if model.batch_size is not None and (not model.batch_size or model.merge or not model.partition_by):
@@ -114,6 +133,7 @@ BATCH_SIZE = Clause("batch_size", read_count)
 AT_MOST_EVERY = Clause("at_most_every", read_span)
 DUE_BY = Clause("due_by", read_deadline)
 
+_OF_TABLES = (PARTITION_BY, FRESHNESS, FRESHNESS_COLUMN, STALENESS_OK, AT_MOST_EVERY, DUE_BY, *MERGE_CLAUSES)
 _CLAUSES = by_keyword(
     SQL,
     SQL_FILE,
@@ -130,4 +150,5 @@ _CLAUSES = by_keyword(
     DUE_BY,
     *CATALOG_CLAUSES,
     *MERGE_CLAUSES,
+    *PUBLISHING_CLAUSES,
 )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from strata_adapters.files import FileFormat, FileOptions
+from strata_adapters.files import FileFormat, FileOptions, bucket_and_key, is_on_s3
 from strata_adapters.language.clauses import (
     Clause,
     Clauses,
@@ -34,6 +34,7 @@ _EXTENSIONS: dict[str, FileFormat] = {
     "xlsm": "xlsx",
 }
 _EXTENSION = re.compile(r"\.(\w+)(?:\.gz|\.zst)?$")
+_BUCKET = re.compile(r"[A-Za-z0-9._-]{1,255}")
 _BARE_ENCODING = re.compile(r"\w+(?:-\w+)*")
 
 
@@ -93,6 +94,14 @@ def _format_of(path: Text) -> FileFormat:
     return file_format
 
 
+def _read_path(scanner: Scanner) -> Text:
+    path = read_quoted(scanner)
+    if is_on_s3(path.value) and not _BUCKET.fullmatch(bucket_and_key(path.value)[0]):
+        hint = 'Write "s3://bucket/folder/*.parquet". The endpoint and the credentials come from the AWS_* variables.'
+        raise mistake(path, "the path does not start with the name of one bucket", hint)
+    return path
+
+
 def _read_table(scanner: Scanner) -> Text:
     start = scanner.index
     if scanner.at(QUOTES):
@@ -150,7 +159,7 @@ def _read_column_types(scanner: Scanner) -> tuple[Column, ...]:
     return tuple(Column(column.name.value, column.type) for column in columns)
 
 
-PATH = Clause("path", read_quoted)
+PATH = Clause("path", _read_path)
 TABLE = Clause("table", _read_table)
 FRESHNESS = Clause("freshness", _read_freshness)
 FRESHNESS_COLUMN = Clause("freshness_column", read_column_name)

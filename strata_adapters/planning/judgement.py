@@ -24,6 +24,8 @@ _ASPECTS = {
     "contract": "the contract",
     "primary_key": "primary_key",
     "merge": "the merge clauses",
+    "tracking": "track or on_missing",
+    "materialized": "materialized",
     "frozen_after": "frozen_after",
     "config": "its configuration",
     "file": "its file",
@@ -77,7 +79,10 @@ def judge(model: Model, facts: Facts, policy: Policy) -> Judgement:
     broken = (Reason(Code.TARGET_CHANGED, facts.target_change),) if facts.target_change else ()
     if redefined or forced:
         holds_history = receipt.accumulated and receipt.version and not forced
-        refusal = history_refusal(model, redefined[0].detail) if holds_history else None
+        can_merge_on = facts.traits.accumulates and "merge" not in changed_aspects(model, receipt)
+        if holds_history and can_merge_on and policy.keep_history:
+            return Judgement(Need.EVALUATE, (*redefined, *broken))
+        refusal = history_refusal(model, redefined[0].detail, can_merge_on) if holds_history else None
         return Judgement(Need.START_OVER, (*redefined, *broken, *forced), refusal=refusal)
     reworded = _reworded(model, receipt) or _RETRANSLATED * facts.mistranslated
     lags = model.declared.staleness_ok or model.declared.frozen_after is not None
@@ -87,6 +92,9 @@ def judge(model: Model, facts: Facts, policy: Policy) -> Judgement:
         return Judgement(Need.EVALUATE if merges_on else Need.START_OVER, (*reworded, *broken))
 
     need, reasons, late = _aged(model, receipt, facts, policy)
+    renamed = (Reason(Code.DEFINITION_CHANGED, f"renamed from {model.former}"),) if model.is_renamed else ()
+    if model.is_view:
+        return Judgement(Need.COMPARE, (*_of_checks(model, facts, receipt), *waiting), late)
     if need is Need.COMPARE and (missed := missed_deadline(model, receipt, policy)):
         need, reasons = _renewal(model, facts, receipt), (Reason(Code.EXPIRED, missed),)
     if model.declared.staleness_ok and not policy.backfill:
@@ -97,13 +105,18 @@ def judge(model: Model, facts: Facts, policy: Policy) -> Judgement:
     elif date_moved(model, receipt, policy) and _renewal(model, facts, receipt) is Need.EVALUATE:
         moved = f"current_date: was {receipt.today}, is {policy.today}"
         need, reasons = Need.EVALUATE, (*reasons, Reason(Code.INPUT_CHANGED, moved))
-    if model.checks and model.checks_digest != receipt.checks:
-        reasons += (CHECKS_CHANGED,)
-    elif is_unchecked(model, facts):
-        names = ", ".join(dict.fromkeys(model.check_reads))
-        reasons += (Reason(Code.INPUT_CHANGED, f"{names}: read by its checks, and changed since they ran"),)
+    reasons += (*_of_checks(model, facts, receipt), *renamed)
     held = None if broken else held_until(model, receipt, policy)
     return Judgement(max(need, Need.RECHECK) if broken else need, (*broken, *reasons, *waiting), late, held_until=held)
+
+
+def _of_checks(model: Model, facts: Facts, receipt: Receipt) -> tuple[Reason, ...]:
+    if model.checks and model.checks_digest != receipt.checks:
+        return (CHECKS_CHANGED,)
+    if not is_unchecked(model, facts):
+        return ()
+    names = ", ".join(dict.fromkeys(model.check_reads))
+    return (Reason(Code.INPUT_CHANGED, f"{names}: read by its checks, and changed since they ran"),)
 
 
 def date_moved(model: Model, receipt: Receipt, policy: Policy) -> bool:
@@ -118,11 +131,13 @@ def is_unchecked(model: Model, facts: Facts) -> bool:
     return (old.check_inputs or "").split()[:1] != (facts.check_inputs or "").split()[:1]
 
 
-def history_refusal(model: Model, change: str) -> ModelError:
+def history_refusal(model: Model, change: str, can_merge_on: bool) -> ModelError:
     """A merged table may hold history that its source has dropped, so it is never rebuilt unasked."""
+    run = f"strata run --select {model.name}"
+    first = f"To keep them, and apply the change from now on: {run} --keep-history\nOr undo" if can_merge_on else "Undo"
     return ModelError(
         f"{change}, and the table was built by merging, so it may hold rows that its source no longer has",
-        hint=f"Undo the change, or discard those rows with: strata run --select {model.name} --full-refresh",
+        hint=f"{first} the change, or discard those rows with: {run} --full-refresh",
         position=model.declared.name.position(),
     )
 

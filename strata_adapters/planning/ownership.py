@@ -14,10 +14,18 @@ def of_another_project(receipt: Receipt, project: str) -> str | None:
     return f'the project "{receipt.project}" built it (if this is that project, give it that `name` in strata.toml)'
 
 
+def of_another_target(receipt: Receipt, schema: str | None) -> str | None:
+    """Targets that share a database would meet in a schema that a model names."""
+    if receipt.home in (None, schema):
+        return None
+    return f"the target whose schema is {receipt.home} built it (to work beside that one, use --env)"
+
+
 def of_another_table(facts: TableFacts) -> str | None:
     """A copy that has the very rows that Strata left, as after a restore, is as good as the table itself."""
     receipt, table = facts.receipt, facts.table
-    if receipt is None or table is None or receipt.intent:
+    # A warehouse rewrites a view's text when what it reads is renamed or retyped.
+    if receipt is None or table is None or receipt.intent or (receipt.is_view and table.is_view):
         return None
     if table.is_view == receipt.is_view:
         shared = {column.name for column in table.columns} & {column.name for column in receipt.columns}

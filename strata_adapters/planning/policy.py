@@ -32,6 +32,8 @@ class Policy:
     strict: bool = False
     #: Whether a change refreshes only what it reaches: where that pays, wherever it can, or never.
     partial: str = "auto"
+    #: Whether an edit of a merging model applies from now on, on top of the rows that it has.
+    keep_history: bool = False
     #: The real time, which `now` need not be.
     present: datetime = field(default_factory=lambda: datetime.now(UTC), compare=False)
 
@@ -56,19 +58,22 @@ def make_policy(
     allow_removal: bool = False,
     strict: bool = False,
     partial: str = "auto",
+    keep_history: bool = False,
 ) -> Policy:
     """A policy from options as users give them."""
     if partitions and full_refresh:
         raise ProjectError("--partition and --full-refresh exclude each other", hint="Leave one of them out.")
+    if keep_history and (full_refresh or partitions):
+        other = "--full-refresh" if full_refresh else "--partition"
+        raise ProjectError(f"--keep-history and {other} exclude each other", hint="Leave one of them out.")
     if partial not in PARTIAL_MODES:
         raise ProjectError(f"'{partial}' is no choice for partial", hint=f"Choose one of {', '.join(PARTIAL_MODES)}.")
     if strict and partial == "never":
         raise ProjectError("--strict forbids whole builds, and partial is never", hint="Add --partial auto.")
     zone = _zone(timezone)
     thresholds = None if freshness is None else parse_thresholds(freshness)
-    return Policy(
-        _instant(now, zone), zone, full_refresh, allow_removal, thresholds, _parse_backfill(partitions), strict, partial
-    )
+    asked = (full_refresh, allow_removal, thresholds, _parse_backfill(partitions), strict, partial, keep_history)
+    return Policy(_instant(now, zone), zone, *asked)
 
 
 def plain_key(key: str) -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from strata_adapters.planning.decision import Plan
 from strata_adapters.planning.facts import Facts, TableFacts
-from strata_adapters.planning.judgement import Judgement, Need, changed_aspects, is_unchecked
+from strata_adapters.planning.judgement import Judgement, Need, is_unchecked
 from strata_adapters.planning.policy import Policy
 from strata_adapters.planning.reasons import Action, Code, Reason
 from strata_adapters.project.graph import Model
@@ -14,11 +14,9 @@ from strata_adapters.receipts import Receipt
 
 #: These make production's table old, and not different.
 _OF_AGE = (Code.EXPIRED, Code.VOLATILE)
-#: After a change in one of these, new rows cannot be merged into the old ones.
-_SHAPE_THE_MERGE = {"merge", "partition_by", "timezone"}
 
 
-def of_productions_table(model: Model, facts: Facts, judgement: Judgement) -> Judgement:
+def of_productions_table(facts: Facts, judgement: Judgement) -> Judgement:
     """Production's table, judged for an environment: only the definition and the inputs' content count."""
     if facts.table is None or facts.receipt is None:
         why = f"of production's table, {facts.disowned}" if facts.disowned else "production has not built it"
@@ -26,18 +24,13 @@ def of_productions_table(model: Model, facts: Facts, judgement: Judgement) -> Ju
     reasons = tuple(each for each in judgement.reasons if each.code not in _OF_AGE)
     was_only_old = reasons != judgement.reasons and all(each.code is Code.UPSTREAM_STALE for each in reasons)
     need = Need.COMPARE if was_only_old else judgement.need
-    return trying_edit(model, facts, Judgement(need, reasons, refusal=judgement.refusal))
+    return trying_edit(facts, Judgement(need, reasons, refusal=judgement.refusal))
 
 
-def trying_edit(model: Model, facts: Facts, judgement: Judgement) -> Judgement:
-    """An environment's rows are a copy, so an edit of a merging model puts no history at risk."""
-    if judgement.refusal is None or facts.receipt is None or facts.table is None:
-        return judgement
-    if not facts.traits.accumulates:
-        return replace(judgement, refusal=None)
-    if _SHAPE_THE_MERGE.intersection(changed_aspects(model, facts.receipt)):
-        return judgement
-    return replace(judgement, need=Need.EVALUATE, refusal=None)
+def trying_edit(facts: Facts, judgement: Judgement) -> Judgement:
+    """An environment's rows are a copy, so a model that stops merging puts no history at risk."""
+    stops_merging = facts.receipt and facts.table and not facts.traits.accumulates
+    return replace(judgement, refusal=None) if stops_merging else judgement
 
 
 def is_reusable(model: Model, facts: Facts, plan: Plan) -> bool:

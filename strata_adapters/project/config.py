@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta, Struct
 
 from strata_adapters.errors import ProjectError, did_you_mean
 from strata_adapters.language.scanner import one_of
+from strata_adapters.project.folders import FolderDefaults, read_folders
 from strata_adapters.project.monitoring_settings import MonitoringSettings, read_monitoring
 from strata_adapters.project.settings_file import Count, PathText, Table, Tables, Text, located, parse_toml, typed
 from strata_adapters.project.templating import render_value
@@ -41,6 +42,7 @@ class _ProjectKeys(_TargetKeys):
         str, Meta(pattern=rf"\A({'|'.join(PARTIAL_MODES)})\Z", description='"auto", "always" or "never"')
     ] = "auto"
     targets: Table = {}
+    folders: Table = {}
     history: Table = {}
     metrics: Table = {}
     alerts: Tables = []
@@ -85,6 +87,7 @@ class Config:
 
     #: Whose the receipts are.
     name: str = ""
+    is_named: bool = False
     dialect: str = "duckdb"
     dialect_is_set: bool = False
     timezone: str = "UTC"
@@ -93,6 +96,7 @@ class Config:
     partial: str = "auto"
     monitoring: MonitoringSettings = field(default_factory=MonitoringSettings)
     targets: Mapping[str, Target] = field(default_factory=dict)
+    folders: Mapping[PurePosixPath, FolderDefaults] = field(default_factory=dict)
     #: What the project sets for all its targets.
     _shared: Target = field(default_factory=Target)
 
@@ -125,6 +129,7 @@ def load_config(folder: Path) -> Config:
         targets = {name: _target(name, table, shared) for name, table in keys.targets.items()}
         return Config(
             name=keys.name.strip() or folder.resolve().name,
+            is_named=bool(keys.name),
             dialect=keys.dialect.strip().lower() or Config.dialect,
             dialect_is_set=bool(keys.dialect),
             timezone=_timezone(keys.timezone.strip()) if keys.timezone else Config.timezone,
@@ -133,6 +138,7 @@ def load_config(folder: Path) -> Config:
             partial=keys.partial,
             monitoring=read_monitoring(keys.history, keys.metrics, keys.alerts, shown),
             targets=targets,
+            folders=read_folders(keys.folders, folder),
             _shared=shared,
         )
 

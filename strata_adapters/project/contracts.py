@@ -15,6 +15,7 @@ from strata_adapters.tables import TEMPORAL, Column, DataType, Kind, find_column
 KEPT = "The previous version, if there is one, stays."
 #: A float64 holds every number of this many decimal digits.
 _FLOAT_DIGITS = 15
+_VERSION_COLUMNS = ("valid_from", "valid_to")
 
 
 def require_column(columns: Sequence[Column], text: Text, clause: str, name: str | None = None) -> Column:
@@ -38,11 +39,24 @@ def require_instant(columns: Sequence[Column], text: Text) -> Column:
     return column
 
 
+def version_columns(model: Model, columns: Sequence[Column], dialect: Dialect) -> tuple[Column, ...]:
+    """Those that scd2 adds to a result."""
+    merge = model.declared.merge
+    if merge is None or merge.strategy != "scd2":
+        return ()
+    if taken := next((name for name in _VERSION_COLUMNS if find_column(columns, name)), None):
+        problem = f"the result has a column {taken}, which scd2 adds itself"
+        raise ModelError(problem, hint="Give yours another name.", position=model.locate(taken))
+    instant = dialect.parse_type(dialect.type_sql(DataType(Kind.TIMESTAMPTZ)))
+    time = require_column(columns, merge.cdc_column, "cdc_column").type if merge.cdc_column else instant
+    return tuple(Column(dialect.fold(name), time) for name in _VERSION_COLUMNS)
+
+
 def contract_casts(model: Model, columns: Sequence[Column], dialect: Dialect) -> dict[str, DataType]:
     """The columns that must be widened to meet the contract. Raises if that would not do."""
-    casts = {}
+    casts, versions = {}, version_columns(model, columns, dialect)
     for promised in model.contract:
-        column = require_column(columns, promised.name, "the contract")
+        column = require_column((*columns, *versions), promised.name, "the contract")
         # Where queries have only one decimal type, as on BigQuery, that type is what the contract names.
         is_that_type = column.type == dialect.parse_type(dialect.type_sql(promised.type))
         if not is_that_type and not widens(column.type, promised.type):
@@ -51,7 +65,7 @@ def contract_casts(model: Model, columns: Sequence[Column], dialect: Dialect) ->
                 hint=f"That could lose data, so cast it in the SQL, or change the contract. {KEPT}",
                 position=promised.name.position(),
             )
-        if promised.type.kind in (Kind.INTEGER, Kind.FLOAT, Kind.DECIMAL):
+        if promised.type.kind in (Kind.INTEGER, Kind.FLOAT, Kind.DECIMAL) and column not in versions:
             casts[column.name] = promised.type
     return casts
 
@@ -90,6 +104,8 @@ def check_clause_columns(model: Model, columns: Sequence[Column]) -> None:
             require_column(columns, text, "partition_by", name)
     for text in declared.primary_key:
         require_column(columns, text, "primary_key")
+    for text, _ in declared.column_descriptions:
+        require_column(columns, text, "a description")
     if declared.freshness.column:
         require_instant(columns, declared.freshness.column)
 

@@ -36,6 +36,7 @@ def define(
         "contract": [[column.name.value, str(column.type), column.not_null] for column in contract],
         "primary_key": _names(*declared.primary_key),
         "merge": declared.merge and _merge(declared.merge),
+        "tracking": declared.merge and _tracking(declared.merge),
         "frozen_after": None if declared.frozen_after is None else str(declared.frozen_after.total_seconds()),
     }
     digests = {aspect: digest(value) for aspect, value in aspects.items() if value}
@@ -56,7 +57,13 @@ def _source(source: Source) -> list[object]:
 
 def _merge(merge: MergeClauses) -> list[object]:
     columns = _names(merge.cdc_column, merge.watermark, *merge.unique_key)
-    return [merge.strategy, columns, merge.cdc_delete and merge.cdc_delete.value, str(merge.allowed_lateness)]
+    # Under cdc_column, `track` also decides about versions that are long past.
+    tracked = _names(*merge.track) if merge.cdc_column else []
+    return [merge.strategy, columns, merge.cdc_delete and merge.cdc_delete.value, str(merge.allowed_lateness), *tracked]
+
+
+def _tracking(merge: MergeClauses) -> list[object]:
+    return [_names(*merge.track), merge.closes_missing] if merge.strategy == "scd2" else []
 
 
 def _names(*texts: Text | None) -> list[str | None]:

@@ -15,10 +15,12 @@ from strata_adapters.language.declarations import (
     SourceDeclaration,
     Text,
 )
+from strata_adapters.language.macros import Macros
 from strata_adapters.language.scanner import mistake
 from strata_adapters.project.text_files import read_text, shown_path
 
 SUFFIX = ".strata"
+_MACROS = "macros"
 _NOT_PROJECT_FOLDERS = frozenset({"node_modules", "__pycache__"})
 _VIRTUALENV_MARKS = frozenset({"pyvenv.cfg", "conda-meta"})
 _START_HINT = "Name a .strata file or a folder that holds some, or start a project with `strata init`."
@@ -39,6 +41,7 @@ class Declarations:
     sources: dict[str, SourceDeclaration]
     contracts: dict[str, ContractDeclaration]
     models: dict[str, ModelDeclaration]
+    macros: Macros | None = None
 
 
 def locate(path: Path) -> Location:
@@ -61,7 +64,7 @@ def locate(path: Path) -> Location:
     return Location(folder, files)
 
 
-def files_below(root: Path, ending: str) -> Iterator[Path]:
+def files_below(root: Path, ending: str | tuple[str, ...]) -> Iterator[Path]:
     """A project's files with this ending in any case. Each folder is searched once, however many links lead to it."""
     # Links wait until the real folders are done, so that a folder is known by its own name where it has one.
     starts, seen = [str(root)], set()
@@ -93,10 +96,19 @@ def _each_once(files: Iterable[Path]) -> tuple[Path, ...]:
     return tuple(sorted(by_target.values()))
 
 
+def macro_files(folder: Path) -> tuple[Path, ...]:
+    return _each_once(files_below(folder / _MACROS, (".sql", ".jinja"))) if (folder / _MACROS).is_dir() else ()
+
+
+def _read_whole(file: Path) -> Text:
+    content = read_text(file, shown := shown_path(file))
+    return Text(content, shown, content, 0)
+
+
 def read_declarations(location: Location, backslash_escapes: bool = False) -> Declarations:
-    found = Declarations({}, {}, {})
+    found = Declarations({}, {}, {}, Macros(map(_read_whole, macro_files(location.folder))))
     for file in location.files:
-        shown = shown_path(file)
+        shown, place = shown_path(file), Path(os.path.relpath(file, location.folder)).as_posix()
         for declaration in parse(read_text(file, shown), shown, backslash_escapes=backslash_escapes):
             key = declaration.name.value.lower()
             if isinstance(declaration, ContractDeclaration):
@@ -109,9 +121,9 @@ def read_declarations(location: Location, backslash_escapes: bool = False) -> De
                 found.sources[key] = declaration
             elif declaration.sql_file:
                 sql = _read_sql_file(declaration.sql_file, (location.folder, file.parent))
-                found.models[key] = replace(declaration, sql=sql)
+                found.models[key] = replace(declaration, sql=sql, file=place)
             else:
-                found.models[key] = declaration
+                found.models[key] = replace(declaration, file=place)
     if not found.models:
         where = shown_path(location.files[0] if len(location.files) == 1 else location.folder)
         hint = "Add one, such as model hello { sql { select 1 as n } }, or start a project with `strata init`."

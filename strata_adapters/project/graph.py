@@ -23,12 +23,18 @@ from strata_adapters.language.declarations import (
     locate,
 )
 from strata_adapters.language.freshness import Cutoff, Freshness
+from strata_adapters.project.folders import relative_path
 from strata_adapters.receipts import digest
 from strata_adapters.tables import Relation
 
 #: In a check, stands for the model's own rows.
 OWN_ROWS = ""
 _SELECTOR = re.compile(r"(?:(\d*)(\+))?(.+?)(?:(\+)(\d*))?")
+_TAG, _PATH = "tag:", "path:"
+
+
+class Excluded(str):
+    """A selector whose models are left out."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,7 @@ class Source:
     project_models: tuple[str, ...] = ()
     #: Of a view, the tables that it reads through any number of others.
     tables_below: tuple[Relation, ...] = ()
+    may_mirror: bool = True
 
 
 @dataclass(frozen=True)
@@ -85,6 +92,12 @@ class Model:
     checked_indirectly: tuple[str, ...] = ()
     #: A digest of each user's function, operator or type that it may use, by its kind and name.
     uses: Mapping[str, str] = field(default_factory=dict)
+    is_view: bool = False
+    #: Under `renamed_from`, its former table. While only that exists, it is `relation`, and the new name is `moves_to`.
+    former: Relation | None = None
+    moves_to: Relation | None = None
+    #: Whether its table waits to be moved, or has just been.
+    is_renamed: bool = False
 
     @property
     def freshness(self) -> Freshness:
@@ -92,7 +105,9 @@ class Model:
 
     @property
     def check_reads(self) -> list[str]:
-        return [name for check in self.checks for name in check.slots if name != OWN_ROWS]
+        """A view's rows change with its inputs, and then have to be checked again."""
+        own = list(self.reads) if self.is_view and self.checks else []
+        return [*own, *(name for check in self.checks for name in check.slots if name != OWN_ROWS)]
 
     @property
     def inputs(self) -> list[str]:
@@ -157,8 +172,12 @@ class Graph:
     grows: bool = False
 
     def source(self, name: str) -> Source | None:
-        """A model that only dbt builds keeps no log, so its changes are found as those of a source are."""
+        """A view, or a model that only dbt builds, keeps no log, so its changes are found as those of a source are."""
         model = self.models.get(name)
+        if model and model.is_view:
+            below = [self.source(each) or Source(each, self.models[each].relation) for each in model.reads]
+            tables = dict.fromkeys(at for each in below for at in (each.relation, *each.tables_below) if at)
+            return Source(name, model.relation, tables_below=tuple(tables), may_mirror=all(s.may_mirror for s in below))
         return Source(name, model.relation) if model and model.handed else self.sources.get(name)
 
     def parents(self, name: str) -> list[str]:
@@ -187,32 +206,58 @@ class Graph:
         """These models, and those that they read, to any depth or to the one given."""
         return self._reach(names, {name: self.prerequisites(name) for name in self.models}, depth)
 
+    def descendants(self, names: Iterable[str], depth: int | None = None) -> set[str]:
+        return self._reach(names, self.children, depth)
+
     def select(self, selectors: Sequence[str]) -> list[str]:
-        """The models that dbt-style selectors name (`m`, `+m`, `m+`, `2+m`, `daily_*`), in order; all if none."""
-        chosen: set[str] = set()
+        """The models that dbt-style selectors name (`m`, `+m`, `2+m`, `daily_*`, `tag:a`), in order; all if none."""
+        chosen = {False: set[str](), True: set[str]()}
         for selector in selectors:
-            # A name may itself hold spaces or commas.
-            words = [selector] if self._matching(selector.strip("+")) else re.split(r"[\s,]+", selector.strip())
-            for word in words:
-                chosen |= self._select_one(word)
-        return [name for name in self.models if name in chosen or not selectors]
+            # A name may itself hold spaces or commas, and a path spaces.
+            bare = selector.strip("+")
+            is_one = self._matching(bare) or (bare.startswith(_PATH) and self._in_folder(bare.removeprefix(_PATH)))
+            for word in [selector] if is_one else re.split(r"[\s,]+", selector.strip()):
+                chosen[isinstance(selector, Excluded)] |= self._select_one(word)
+        return [
+            name for name in self.models if (name in chosen[False] or not chosen[False]) and name not in chosen[True]
+        ]
 
     def _select_one(self, selector: str) -> set[str]:
         match = _SELECTOR.fullmatch(selector)
         if match is None:
             raise ProjectError("--select needs a model's name", hint="Write m, +m (with its parents) or m+.")
         up_depth, up, pattern, down, down_depth = match.groups()
-        names = self._matching(pattern)
+        names = self._matching(pattern) or self._by_method(pattern)
         if not names and down:
             names = {m.name for m in self.models.values() if pattern.lower() in map(str.lower, m.reads)}
         names = names or {self.model(pattern).name}
         above = self.ancestors(names, int(up_depth) if up_depth else None) if up else names
-        below = self._reach(names, self.children, int(down_depth) if down_depth else None) if down else names
+        below = self.descendants(names, int(down_depth) if down_depth else None) if down else names
         return above | below
 
     def _matching(self, pattern: str) -> set[str]:
         exact = {name for name in self.models if name.lower() == pattern.lower()}
         return exact or {name for name in self.models if fnmatchcase(name.lower(), pattern.lower())}
+
+    def _by_method(self, selector: str) -> set[str]:
+        declared, value = [model.declared for model in self.models.values()], selector.partition(":")[2]
+        if selector.startswith(_TAG):
+            known, problem = {tag for each in declared for tag in each.tags}, f"no model has the tag '{value}'"
+            found = {each.name.value for each in declared if value.lower() in map(str.lower, each.tags)}
+        elif selector.startswith(_PATH):
+            known, problem = {str(relative_path(each.file).parent) for each in declared}, f"no model is in '{value}'"
+            found = self._in_folder(value)
+        else:
+            return set()
+        if not found:
+            listed = f"Choose one of: {', '.join(sorted(known))}." if known else "Add one to a model: tags [hourly]"
+            raise ProjectError(problem, hint=did_you_mean(value, known) or listed)
+        return found
+
+    def _in_folder(self, path: str) -> set[str]:
+        """Or in that file."""
+        wanted = relative_path(path)
+        return {name for name, each in self.models.items() if relative_path(each.declared.file).is_relative_to(wanted)}
 
     @staticmethod
     def _reach(names: Iterable[str], neighbours: Mapping[str, list[str]], depth: int | None) -> set[str]:

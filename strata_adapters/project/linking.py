@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from strata_adapters.analysis.query import Query, Reads, Reference
+from strata_adapters.dialect import Dialect
 from strata_adapters.errors import ProjectError
 from strata_adapters.files import FileOptions
-from strata_adapters.language.declarations import CheckDeclaration, ModelDeclaration, SourceDeclaration, Text
+from strata_adapters.language.declarations import (
+    CheckDeclaration,
+    ContractColumn,
+    ModelDeclaration,
+    SourceDeclaration,
+    Text,
+)
 from strata_adapters.language.freshness import Cutoff
 from strata_adapters.project.compiler import BACKTICK_DIALECTS, Compiler
 from strata_adapters.project.definition import define
@@ -51,6 +58,7 @@ class Linker:
             [source.name.value for source in declarations.sources.values()],
             quote=self._quote,
             literal=self._literal,
+            macros=declarations.macros,
         )
         self._sources: dict[str, Source] = {}
 
@@ -70,12 +78,13 @@ class Linker:
             # A project written on Windows must run elsewhere too.
             path = render(declared.path, self._scope).sql.replace("\\", "/")
             files = Source(name, patterns=(path,), options=declared.options, freshness=promise, declared=declared)
-            return replace(files, project_models=tuple(self._declarations.models))
+            return replace(files, project_models=tuple(self._declarations.models), may_mirror=declared.mirror)
         assert declared.table is not None
         table = self._table(declared.table)
         if model := self._model_named(table):
             raise source_names_model(declared, model)
-        return Source(name, Relation.of(table.stored, self._schema), freshness=promise, declared=declared)
+        relation = Relation.of(table.stored, self._schema)
+        return Source(name, relation, freshness=promise, declared=declared, may_mirror=declared.mirror)
 
     def _table(self, text: Text) -> Reference:
         """The table that a `table` clause names. Parts that SQL would not take bare are quoted for the user."""
@@ -120,22 +129,43 @@ class Linker:
         contract = self._declarations.contracts[declared.contract.value.lower()].columns if declared.contract else ()
         sources = [self._sources[name] for name in reads if name in self._sources]
         settings = (self._compiler.written_in, self._timezone)
+        # The warehouse would not see the files as Strata reads them.
+        is_view = declared.materialized == "view" and not any(source.patterns for source in sources)
+        checks = [*declared.checks, *(_promises(declared, contract) if is_view else ())]
+        definition = define(declared, sql, query, keys, contract, sources, *settings)
         return Model(
             name=declared.name.value,
-            relation=Relation(self._compiler.dialect.fold(declared.name.value), self._schema),
+            relation=self._relation(declared),
             declared=declared,
             query=query,
             slots=slots,
             reads=reads,
-            definition=define(declared, sql, query, keys, contract, sources, *settings),
+            definition=definition | ({"materialized": "view"} if is_view else {}),
             partition_by=keys,
             contract=contract,
             cdc_delete=self._expression(declared.merge.cdc_delete)
             if declared.merge and declared.merge.cdc_delete
             else None,
             holds_secret=secret,
-            checks=tuple(self._check(check, declared.name.value) for check in declared.checks),
+            checks=tuple(self._check(check, declared.name.value) for check in checks),
+            is_view=is_view,
+            former=self._former(declared),
         )
+
+    def _relation(self, declared: ModelDeclaration) -> Relation:
+        return relation_of(declared, self._compiler.dialect, self._schema)
+
+    def _former(self, declared: ModelDeclaration) -> Relation | None:
+        if not declared.renamed_from:
+            return None
+        parts = [self._compiler.dialect.fold(part.value) for part in declared.renamed_from]
+        former, key = Relation.of(parts, self._relation(declared).schema), self._compiler.dialect.table_key
+        for other in self._declarations.models.values():
+            if key(self._relation(other)) == key(former):
+                hint = "Rename it first, and give the old name to a new model after a run. Or remove renamed_from."
+                problem = f"renamed_from names the table of the model '{other.name.value}'"
+                raise ProjectError(problem, hint=hint, position=declared.renamed_from[0].position())
+        return former
 
     def _check(self, declared: CheckDeclaration, model: str) -> Check:
         if declared.table is not None:
@@ -186,7 +216,7 @@ class Linker:
         declared, dialect = self._declarations.models.get(name.lower()), self._compiler.dialect
         if declared is None or not qualifiers:
             return declared.name.value if declared else None
-        table = Relation(dialect.fold(declared.name.value), self._schema, self._catalog if qualifiers[1:] else None)
+        table = replace(self._relation(declared), catalog=self._catalog if qualifiers[1:] else None)
         same = dialect.table_key(Relation.of(reference.stored, None)) == dialect.table_key(table)
         return declared.name.value if same else None
 
@@ -198,6 +228,20 @@ class Linker:
         from sqlglot import exp
 
         return exp.Literal.string(text).sql(self._compiler.written_in)
+
+
+def relation_of(declared: ModelDeclaration, dialect: Dialect, schema: str | None) -> Relation:
+    """`schema` is for a model that names none."""
+    return Relation(dialect.fold(declared.name.value), dialect.fold(declared.schema) if declared.schema else schema)
+
+
+def _promises(declared: ModelDeclaration, contract: Sequence[ContractColumn]) -> list[CheckDeclaration]:
+    """A view's `primary_key` and `not null`, as checks, since no publish stands between its inputs and its rows."""
+    key, required = declared.primary_key, [column.name for column in contract if column.not_null]
+    found = [CheckDeclaration("unique", replace(key[0], value="primary_key"), key)] if key else []
+    for name in (*key, *required):
+        found.append(CheckDeclaration("not_null", replace(name, value=f"{name.value} not null"), (name,)))
+    return found
 
 
 def source_names_model(source: SourceDeclaration, model: str) -> ProjectError:
@@ -219,6 +263,9 @@ def _refuse_shared_tables(models: Mapping[str, Model]) -> None:
     """A warehouse that cuts long names short can give two models one table."""
     owners: dict[Relation, str] = {}
     for model in models.values():
+        if model.former and owners.setdefault(model.former, model.name) != model.name:
+            problem = f"'{owners[model.former]}' and '{model.name}' are both renamed from {model.former}"
+            raise ProjectError(problem, hint="Keep one.", position=model.declared.renamed_from[0].position())
         if owners.setdefault(model.relation, model.name) != model.name:
             raise ProjectError(
                 f"'{owners[model.relation]}' and '{model.name}' would both be stored as {model.relation}",

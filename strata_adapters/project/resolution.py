@@ -28,6 +28,22 @@ def with_full_names(graph: Graph, warehouse: Warehouse) -> Graph:
     return replace(graph, sources=sources, models=in_order({n: _renamed(m, meant) for n, m in graph.models.items()}))
 
 
+def with_former_names(graph: Graph, warehouse: Warehouse) -> Graph:
+    """A model that is `renamed_from` is known under its former name, until a run has moved its table."""
+    renamed = {name: model for name, model in graph.models.items() if model.former and not model.is_view}
+    found = (
+        warehouse.tables([at for each in renamed.values() for at in (each.relation, each.former) if at])
+        if renamed
+        else {}
+    )
+    waiting = {
+        name: replace(model, relation=model.former, moves_to=model.relation, is_renamed=True)
+        for name, model in renamed.items()
+        if model.former in found and model.former and model.relation not in found
+    }
+    return replace(graph, models={**graph.models, **waiting}) if waiting else graph
+
+
 def with_views(graph: Graph, warehouse: Warehouse) -> Graph:
     """Each model waits for the models under the views that it reads."""
     relations = [source.relation for source in graph.sources.values() if source.relation]

@@ -11,6 +11,7 @@ from typing import Any
 from strata_adapters.analysis.query import REF_MARK
 from strata_adapters.errors import ProjectError, did_you_mean
 from strata_adapters.language.declarations import Text
+from strata_adapters.language.macros import Macros
 from strata_adapters.redaction import is_secret, looks_secret, redact, remember_secret, remember_spellings
 
 _TAG = re.compile(r"\{[{%#]")
@@ -27,6 +28,7 @@ class JinjaScope:
     sources: Collection[str]
     quote: Callable[[str], str]
     literal: Callable[[str], str]
+    macros: Macros | None = None
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ def render(text: Text, scope: JinjaScope) -> Rendered:
         "var": calls.var,
         "env_var": calls.env_var,
     }
-    sql = run_template(text, functions, {"literal": calls.literal})
+    sql = run_template(text, functions, {"literal": calls.literal}, scope.macros)
     for secret in calls.secrets:
         remember_spellings(secret, sql, text.value)
     return Rendered(sql, calls.saw_secret)

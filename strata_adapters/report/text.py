@@ -17,6 +17,7 @@ from strata_adapters.planning.reasons import Code, Reason, counted
 if TYPE_CHECKING:
     from strata_adapters.commands.compile import CompiledModel
     from strata_adapters.commands.explain import EdgeExplanation, Explanation
+    from strata_adapters.commands.prune import Leftover
     from strata_adapters.commands.verify import Verification
     from strata_adapters.project.plugins import Plugin
 
@@ -109,9 +110,23 @@ def verify_lines(report: Report[Verification]) -> Iterator[Line]:
     yield tally(each.result for each in report.models)
 
 
+def prune_lines(report: Report[Leftover]) -> Iterator[Line]:
+    width = name_width(each.name for each in report.models)
+    for each in report.models:
+        what = "a view" if each.rows is None else counted(each.rows, "row") + ", with history" * each.keeps_history
+        word = "dropped" if each.dropped else "failed" if each.error else "left over"
+        yield [*_headline(word, each.name, width), (what, "")]
+        yield from _remarks((), each.error)
+    if not report.models:
+        yield [("Nothing is left over.", "bold")]
+    elif all(each.ok and not each.dropped for each in report.models):
+        yield [("Add --apply to drop them.", "bold")]
+
+
 def explain_lines(explained: Explanation) -> Iterator[Line]:
     keys = f"partition_by [{', '.join(explained.partition_by)}]" if explained.partition_by else "not partitioned"
-    yield [(explained.name, "bold"), (f"  {keys}, merge_strategy {explained.merge_strategy}", "")]
+    kind = "a view" if explained.merge_strategy == "view" else f"{keys}, merge_strategy {explained.merge_strategy}"
+    yield [(explained.name, "bold"), (f"  {kind}", "")]
     if explained.volatile:
         yield [(f"Volatile: {explained.volatile}", "yellow")]
     width = name_width(edge.input for edge in explained.edges)

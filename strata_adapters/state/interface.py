@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from typing import Protocol, runtime_checkable
 
+from strata_adapters.errors import WarehouseError
 from strata_adapters.receipts import FileNote, Ledger, Receipt
 from strata_adapters.state.state_tables import StateRows, StateTables
 from strata_adapters.tables import Relation, TableInfo
-from strata_adapters.warehouse import Staged, Warehouse
+from strata_adapters.warehouse import Staged, StagedView, Warehouse
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,25 @@ class State(ABC):
         marks = receipt.state_tables if receipt else {}
         return StateTables(self._warehouse, model, marks, keeps_old=self.is_on_tables)
 
+    def publish_view(self, staged: StagedView, receipt: Receipt, before: Receipt | None) -> Receipt:
+        """Where view and receipt cannot be one commit, an intent comes first. Returns the receipt as it was stored."""
+        warehouse, view = self._warehouse, staged.target
+        is_atomic = warehouse.transactional_ddl and not self.is_on_tables
+        warehouse.confirm_lock()
+        if not is_atomic:
+            self.write(view, replace(receipt, intent=True))
+        with warehouse.transaction() if is_atomic else nullcontext():
+            warehouse.replace_view(staged)
+            if (made := warehouse.tables([view]).get(view)) is None:
+                raise WarehouseError(f"the view {view} was made, and cannot be read")
+            self.write(view, receipt := replace(receipt, identity=made.identity, columns=made.columns))
+            self.state_tables(view, before).drop_outdated({})
+        return receipt
+
+    def schemas_in_use(self) -> list[str]:
+        """At least those that hold a table with a receipt."""
+        return self._warehouse.schema_names()
+
     def prune(self) -> None:  # noqa: B027  (a lake keeps its past until it is vacuumed)
         """Delete what later receipts have replaced."""
 
@@ -77,6 +98,10 @@ class State(ABC):
     @abstractmethod
     def publish(self, publication: Publication) -> Receipt:
         """Inside `Warehouse.staging`. Returns the receipt as it was stored."""
+
+    @abstractmethod
+    def forget(self, model: Relation) -> None:
+        """Delete the receipt of a table or a view that is gone."""
 
     @abstractmethod
     def file_notes(self, source: str) -> dict[str, FileNote]: ...

@@ -112,6 +112,16 @@ class SqlState(State):
         tables.drop_outdated(receipt.state_tables)
         return receipt
 
+    def forget(self, model: Relation) -> None:
+        self._warehouse.delete_rows(
+            self._relation, f"{self._names['subject']} = {self._dialect.literal(subject_of(model))}"
+        )
+        self._receipts.pop(subject_of(model), None)
+
+    def schemas_in_use(self) -> list[str]:
+        found = super().schemas_in_use() if self._receipts else []
+        return [schema for schema in found if any(each.startswith(f"{schema.lower()}.") for each in self._receipts)]
+
     def file_notes(self, source: str) -> dict[str, FileNote]:
         return formats.read(self._read(_FILES, source).get(source), formats.decode_file_notes, source) or {}
 

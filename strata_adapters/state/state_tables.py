@@ -7,7 +7,7 @@ publish goes on in a new table without it.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from strata_adapters.receipts import digest
@@ -58,6 +58,20 @@ class StateTables:
         quoted = (self._dialect.quote(column.name) for column in table.columns)
         columns = ", ".join(each for each in quoted if each != self._column)
         return [StateRows(name, columns, self.select(name, columns), afresh=True)]
+
+    def copy_for(self, other: Relation, name: str) -> None:
+        """So that the same marks hold under another model's name."""
+        number = self._marks.get(name, _UNNUMBERED)[0]
+        table = self._relation(name, number)
+        if self._warehouse.tables([table]):
+            copy = StateTables(self._warehouse, other, {}, keeps_old=self._keeps_old)._relation(name, number)
+            self._warehouse.drop_table(copy)
+            self._warehouse.create_table(copy, f"SELECT * FROM {self._dialect.relation(table)}")
+
+    def drop(self, names: Iterable[str]) -> None:
+        """These, and all that the receipt names."""
+        for name in {*self._marks, *names}:
+            self._warehouse.drop_table(self._relation(name, self._marks.get(name, _UNNUMBERED)[0]))
 
     def drop_outdated(self, published: Mapping[str, Mark]) -> None:
         for name in {*self._marks, *published}:

@@ -15,6 +15,7 @@ from strata_adapters.errors import ProjectError
 from strata_adapters.execution.results import Json, ModelResult
 from strata_adapters.planning.reasons import Action
 from strata_adapters.project.discovery import locate
+from strata_adapters.project.graph import Excluded
 from strata_adapters.project.settings_file import listed, located
 from strata_adapters.testing.comparing import partition_text, row_differences
 from strata_adapters.testing.finding import files_of_tests, project_above
@@ -66,12 +67,15 @@ def run_tests(
 
 def _selected(scripts: Sequence[Script], select: Sequence[str], project: Project) -> list[Script]:
     """A word takes the tests of that name, or else those that expect something of the models it selects."""
-    chosen: set[str] = set()
+    chosen = {False: set[str](), True: set[str]()}
     for word in select:
         named = {s.path for s in scripts if fnmatchcase(Path(s.path).stem.removesuffix(".test"), word)}
-        models = set() if named and word not in project.model_names else set(project.graph().select([word]))
-        chosen |= named | {s.path for s in scripts if {name.lower() for name in models} & _expected_models(s)}
-    return [script for script in scripts if script.path in chosen]
+        models = set() if named and word not in project.model_names else set(project.graph().select([str(word)]))
+        chosen[isinstance(word, Excluded)] |= named | {
+            s.path for s in scripts if {name.lower() for name in models} & _expected_models(s)
+        }
+    takes_all = all(isinstance(word, Excluded) for word in select)
+    return [each for each in scripts if (takes_all or each.path in chosen[False]) and each.path not in chosen[True]]
 
 
 def _expected_models(script: Script) -> set[str]:

@@ -1,7 +1,7 @@
 """A connection to one warehouse.
 
-A plugin must write the four methods of `required`. It may override the standard SQL of `defaults` and `schemas`,
-and may take up any of the `abilities`.
+A plugin must write the four methods of `required`. It may override the standard SQL of `defaults`, `schemas` and
+`objects`, and may take up any of the `abilities`.
 """
 
 from __future__ import annotations
@@ -24,15 +24,38 @@ from strata_adapters.warehouse.abilities import (
     RowStorage,
 )
 from strata_adapters.warehouse.defaults import Reading
-from strata_adapters.warehouse.schemas import Schemas
-from strata_adapters.warehouse.values import About, Blocks, Feed, Loan, Origin, Row, Settings, Staged, TableFiles
+from strata_adapters.warehouse.objects import Objects
+from strata_adapters.warehouse.values import (
+    About,
+    Blocks,
+    Feed,
+    Loan,
+    Origin,
+    Row,
+    Settings,
+    Staged,
+    StagedView,
+    TableFiles,
+)
 
-__all__ = ["About", "Blocks", "Feed", "Loan", "Origin", "Row", "Settings", "Staged", "TableFiles", "Warehouse"]
+__all__ = [
+    "About",
+    "Blocks",
+    "Feed",
+    "Loan",
+    "Origin",
+    "Row",
+    "Settings",
+    "Staged",
+    "StagedView",
+    "TableFiles",
+    "Warehouse",
+]
 
 
 class Warehouse(
     Reading,
-    Schemas,
+    Objects,
     FileSources,
     FileLists,
     ChangeFeeds,

@@ -69,6 +69,8 @@ class About:
     keeps_history: bool
     #: Works out what each column is made from, with inputs named as in `inputs`.
     trace: Callable[[], Sequence[Traced]] | None = field(default=None, compare=False)
+    #: The project's views that read it. Strata makes them anew when its columns change, so they must not hold that up.
+    own_views: tuple[Relation, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,19 @@ class Staged:
     same_keys: bool = False
     slices: frozenset[Slice] | None = None
     about: About | None = None
+    #: Of a target that is a list of files, those that may hold a replaced row, if there are no `slices` to tell.
+    files: Collection[str] | None = None
+
+
+@dataclass(frozen=True)
+class StagedView:
+    """A checked query, which has these `columns`. `existing` is the table or view that now has the name."""
+
+    target: Relation
+    select: str
+    columns: tuple[Column, ...]
+    existing: TableInfo | None
+    about: About
 
 
 class Blocks(ABC):
@@ -133,6 +148,10 @@ class TableFiles(ABC):
     @abstractmethod
     def select(self, files: Collection[str] | None, file_column: str | None = None) -> str:
         """The rows of these files, or else of all. With `file_column`, a last column holds each row's file."""
+
+    def holding(self, keys: Sequence[PartitionKey], slices: Collection[Slice]) -> Collection[str]:
+        """At least every file that has a row in these slices. Opens none of them."""
+        return self.versions().keys()
 
     @property
     def cursor(self) -> str | None:

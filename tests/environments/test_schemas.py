@@ -35,7 +35,7 @@ def test_a_drop_leaves_only_production(place):
     ran(env(place), partial="always")
     ran(env(place, "pr_2"))
     assert place.command("env", "drop", "pr").code == 0
-    assert place.command("env", "list").out == f"pr_2  {place.schema}__pr_2: 2 tables, 1 reused\n"
+    assert place.command("env", "list").out == f"pr_2  {place.schema}__pr_2: 2 tables, 1 view\n"
     assert place.command("env", "drop", "pr_2").code == 0
     with connect(place.url) as warehouse:
         assert sorted(warehouse.schema_names()) == before

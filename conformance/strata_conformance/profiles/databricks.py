@@ -75,6 +75,8 @@ class DatabricksProfile(Profile):
         ):
             raise RuleBroken("the conditions of MERGE take no subquery")
         statement = statement.copy()
+        if isinstance(statement, exp.Alter) and statement.kind == "VIEW":
+            statement = exp.Create(this=statement.this, kind="VIEW", replace=True, expression=statement.actions[0])
         for node in reversed(list(statement.find_all(exp.Anonymous, exp.TimeToStr))):
             _imitate(node)
         if isinstance(statement, exp.Insert) and statement.args.get("where"):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import threading
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
@@ -15,7 +15,7 @@ from strata_adapters.errors import Refusal, StrataError, WarehouseError, would_l
 from strata_adapters.files import LocalRows
 from strata_adapters.partitioning import PartitionKey
 from strata_adapters.tables import TEMPORAL, Column, Relation, TableInfo
-from strata_adapters.warehouse import Feed, Row, Settings, Staged, Warehouse
+from strata_adapters.warehouse import Feed, Row, Settings, Staged, StagedView, Warehouse
 from strata_bigquery.address import Address
 from strata_bigquery.catalog import BigQueryTable, columns_of, guards_columns, table_of
 from strata_bigquery.dialect import BigQueryDialect
@@ -176,6 +176,25 @@ class BigQueryWarehouse(Warehouse):
     def clone_table(self, table: Relation, clone: Relation) -> None:
         """https://docs.cloud.google.com/bigquery/docs/table-clones-create"""
         self.execute(f"CREATE TABLE {self.dialect.relation(clone)} CLONE {self.dialect.relation(table)}")
+
+    def replace_view(self, staged: StagedView) -> None:
+        if staged.existing and not staged.existing.is_view and self.is_under_policy([staged.target]):
+            raise would_lose(staged.target, ["policies"])
+        with self._keeping_grants(staged.target) if staged.existing else nullcontext():
+            super().replace_view(staged)
+
+    def comment_on_columns(self, relation: Relation, comments: Mapping[str, str], *, is_view: bool) -> None:
+        """In one statement, since a table's metadata may change only a few times in ten seconds."""
+        quote, literal = self.dialect.quote, self.dialect.literal
+        changes = (f"ALTER COLUMN {quote(n)} SET OPTIONS (description = {literal(t)})" for n, t in comments.items())
+        self.execute(f"ALTER {'VIEW' if is_view else 'TABLE'} {self.dialect.relation(relation)} {', '.join(changes)}")
+
+    def _right_to_read(self, relation: Relation, is_view: bool) -> str:
+        """https://docs.cloud.google.com/bigquery/docs/reference/standard-sql/data-control-language"""
+        return f"`roles/bigquery.dataViewer` ON {'VIEW' if is_view else 'TABLE'} {self.dialect.relation(relation)}"
+
+    def _grantee(self, role: str) -> str:
+        return self.dialect.literal(role)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

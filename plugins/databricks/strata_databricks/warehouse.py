@@ -53,8 +53,8 @@ class SparkSQLWarehouse(Warehouse):
             columns = self.describe(f"SELECT * FROM {name}")
         except WarehouseError as error:
             is_view = says_broken_view(error) or _is_view({label: value for label, value, *_ in rows})
-            # An environment's view stops working when production's table gets other columns.
-            if says_absent(error) or (is_view and self.production_schema and relation.schema == self.schema):
+            # A view stops working when its table gets other columns. As elsewhere, it is then left out.
+            if says_absent(error) or (is_view and "PERMISSION" not in error.message):
                 return None
             raise
         # The vendor may change this report's layout:
@@ -93,6 +93,15 @@ class SparkSQLWarehouse(Warehouse):
             for _, name, is_temporary, *_ in self.execute(f"SHOW {kind} IN {self.dialect.quote(schema)}")
             if not is_temporary
         }
+
+    def rename_table(self, table: Relation, to: Relation) -> None:
+        self.execute(f"ALTER TABLE {self.dialect.relation(table)} RENAME TO {self.dialect.relation(to)}")
+
+    def comment_on_columns(self, relation: Relation, comments: Mapping[str, str], *, is_view: bool) -> None:
+        """A view's columns get their comments only when it is made."""
+        table, quote, literal = self.dialect.relation(relation), self.dialect.quote, self.dialect.literal
+        for column, text in () if is_view else comments.items():
+            self.execute(f"ALTER TABLE {table} ALTER COLUMN {quote(column)} COMMENT {literal(text)}")
 
     def _details(self, relation: Relation) -> dict[str, str]:
         rows = self.execute(f"DESCRIBE TABLE EXTENDED {self.dialect.relation(relation)}")

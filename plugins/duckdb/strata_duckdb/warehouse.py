@@ -48,6 +48,7 @@ class DuckDBWarehouse(Warehouse):
     # Whoever can open the file can read all of it.
     keeps_copies_private = True
     borrows_connections = True
+    has_roles = False
     views_sql = "SELECT database_name, schema_name, view_name, sql FROM duckdb_views() WHERE NOT internal"
 
     def __init__(self, settings: Settings) -> None:

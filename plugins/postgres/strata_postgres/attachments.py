@@ -142,6 +142,9 @@ class Attachments:
     def views(self) -> list[str]:
         return self._ask(_VIEWS)
 
+    def grants(self) -> list[str]:
+        return self._ask(_CARRIED[-1])
+
     def statements(self) -> list[str]:
         steps = (f"SELECT {step}, row_number() OVER (), * FROM ({sql}) AS q" for step, sql in enumerate(_CARRIED))
         return self._ask(" UNION ALL ".join(steps) + " ORDER BY 1, 2")

@@ -17,8 +17,8 @@ from strata_postgres.dialect import DIALECT
 FUNCTION_PREFIX = "strata_view_"
 
 
-def creation(view: Relation, table: Relation, columns: Sequence[Column]) -> str:
-    body = DIALECT.literal(f"SELECT {listed_columns(DIALECT, columns)} FROM {DIALECT.relation(table)}")
+def creation(view: Relation, rows: str, columns: Sequence[Column]) -> str:
+    body = DIALECT.literal(f"SELECT {listed_columns(DIALECT, columns)} FROM {rows} AS strata_q")
     typed = ", ".join(f"{DIALECT.quote(column.name)} {column.type}" for column in columns)
     return (
         f"CREATE OR REPLACE FUNCTION {_function(view)} RETURNS SETOF record LANGUAGE sql STABLE PARALLEL SAFE"

@@ -15,6 +15,7 @@ from strata_postgres.attachments import Attachments
 from strata_postgres.children import add_children
 from strata_postgres.dialect import DIALECT
 from strata_postgres.locking import TableInUse, savepoint, when_free
+from strata_postgres.views import detach_own_views
 
 _KINDS = {"v": "VIEW", "m": "MATERIALIZED VIEW", "f": "FOREIGN TABLE"}
 _DEFINITIONS = """
@@ -57,6 +58,9 @@ class Replacement:
         [(self._kind, self._split_by)] = warehouse.execute(_LAYOUT.format(regclass(staged.target)))
 
     def run(self) -> None:
+        versions = self._warehouse.execute(self._attachments.versions_sql)
+        changing = [name for name, definition in self._old.items() if self._new.get(name) != definition]
+        detach_own_views(self._warehouse, self._target, changing, self._staged.about)
         if self._old.keys() - self._new.keys():
             self._refuse_to_lose(self._attachments.on_kept_and_removed_columns())
         if self._can_stay():
@@ -65,7 +69,7 @@ class Replacement:
             # https://www.postgresql.org/docs/current/mvcc-caveats.html
             self._warehouse.replace_rows(self._staged, "true")
         else:
-            self._replace()
+            self._replace(versions)
 
     def _can_stay(self) -> bool:
         kept = [column for column in self._old.items() if column[0] in self._new]
@@ -81,12 +85,11 @@ class Replacement:
             statement = f"ALTER TABLE {DIALECT.relation(self._target)} {', '.join(changes)}"
             when_free(self._warehouse, self._target, partial(self._keep, "a view or a policy that reads", [statement]))
 
-    def _replace(self) -> None:
+    def _replace(self, versions: list[Row]) -> None:
         warehouse, attachments, stage = self._warehouse, self._attachments, self._staged.relation
         # Subscribers would get the new table's rows, and never hear that the old ones went.
         self._refuse_to_lose(["its place in a publication"] if is_published(warehouse, self._target) else [])
         self._refuse_to_lose(attachments.not_carried())
-        versions = warehouse.execute(attachments.versions_sql)
         views, carried = attachments.views(), attachments.statements()
         new = replace(stage, name=f"{stage.name}_new")
         _take_turn_to_name(warehouse, self._target)

@@ -18,10 +18,11 @@ from strata_adapters.errors import Conflict, ConnectionFailed, WarehouseError
 from strata_adapters.files import LocalRows
 from strata_adapters.lease import Locks
 from strata_adapters.partitioning import PartitionKey
+from strata_adapters.receipts import digest
 from strata_adapters.tables import Column, DataType, Kind, Relation, TableInfo
 from strata_adapters.user_objects import UserObject
-from strata_adapters.warehouse import Blocks, Row, Settings, Staged, Warehouse
-from strata_postgres import indexes, loose_views, storage
+from strata_adapters.warehouse import Blocks, Row, Settings, Staged, StagedView, Warehouse
+from strata_postgres import indexes, loose_views, storage, views
 from strata_postgres.access import allow_deletes, is_under_policy, make_private, regclass, run_all
 from strata_postgres.borrowed import SETTINGS, BorrowedConnections
 from strata_postgres.children import add_children
@@ -238,7 +239,28 @@ class PostgresWarehouse(Warehouse):
         return {Relation(name, schema): is_view for name, is_view in rows}
 
     def create_view(self, view: Relation, table: Relation, columns: Sequence[Column]) -> None:
-        self.execute(loose_views.creation(view, table, columns))
+        self.execute(loose_views.creation(view, DIALECT.relation(table), columns))
+
+    def replace_view(self, staged: StagedView) -> None:
+        if not self.production_schema:
+            with self._atomic():
+                views.replace_view(self, staged)
+            return
+        # An environment's view may read production's tables.
+        (self.drop_table if staged.existing and not staged.existing.is_view else self.drop_view)(staged.target)
+        self.execute(loose_views.creation(staged.target, f"(\n{staged.select}\n)", staged.columns))
+
+    def rename_table(self, table: Relation, to: Relation) -> None:
+        """By way of a name that is free in both schemas."""
+        passing = replace(to, name=f"strata_moving_{digest(to.name)}")
+        schema = DIALECT.quote(str(to.schema))
+        steps = (
+            f"ALTER TABLE {DIALECT.relation(table)} RENAME TO {passing.name}",
+            f"ALTER TABLE {DIALECT.relation(replace(passing, schema=table.schema))} SET SCHEMA {schema}",
+            f"ALTER TABLE {DIALECT.relation(passing)} RENAME TO {DIALECT.quote(to.name)}",
+        )
+        with self._atomic():
+            when_free(self, table, partial(run_all, self, list(steps)))
 
     def drop_view(self, view: Relation) -> None:
         self.execute(loose_views.removal(view))

@@ -6,7 +6,7 @@ import os
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -16,7 +16,7 @@ from strata_adapters.errors import ConnectionFailed, WarehouseError
 from strata_adapters.partitioning import PartitionKey
 from strata_adapters.tables import Column, DataType, Kind, Relation, TableInfo
 from strata_adapters.user_objects import UserObject, functions_listed
-from strata_adapters.warehouse import Row, Settings, Staged, Warehouse
+from strata_adapters.warehouse import Row, Settings, Staged, StagedView, Warehouse
 from strata_redshift.access import Access
 from strata_redshift.dialect import DIALECT, RoundingDialect
 from strata_redshift.session import (
@@ -148,6 +148,25 @@ class RedshiftWarehouse(Warehouse):
         """https://docs.aws.amazon.com/redshift/latest/dg/r_CREATE_VIEW.html"""
         select = f"SELECT * FROM {DIALECT.relation(table)}"
         self.execute(f"CREATE VIEW {DIALECT.relation(view)} AS {select} WITH NO SCHEMA BINDING")
+
+    def replace_view(self, staged: StagedView) -> None:
+        """A late-binding view can be replaced by one with other columns, and keeps its grants."""
+        was_table = staged.existing is not None and not staged.existing.is_view
+        grants = self._access.regrants(staged.target) if was_table else []
+        super().replace_view(replace(staged, select=f"{staged.select}\nWITH NO SCHEMA BINDING"))
+        for statement in grants:
+            self.execute(statement)
+
+    def comment_on_columns(self, relation: Relation, comments: Mapping[str, str], *, is_view: bool) -> None:
+        """A late-binding view takes none: https://docs.aws.amazon.com/redshift/latest/dg/r_COMMENT.html"""
+        super().comment_on_columns(relation, {} if is_view else comments, is_view=is_view)
+
+    def _grantee(self, role: str) -> str:
+        """A user, unless it is written `role:name` or `group:name`."""
+        kind, _, name = role.partition(":")
+        return (
+            f"{kind.upper()} {super()._grantee(name)}" if name and kind in ("role", "group") else super()._grantee(role)
+        )
 
     def close(self) -> None:
         self._connections.close()

@@ -13,7 +13,7 @@ from postgres_server import IN_URL, postgres_server
 from strata_adapters import connect
 
 KNOWN_PARAMETERS = (b"user", b"database", b"application_name")
-LAYOUT = re.compile(rb' DISTSTYLE EVEN( COMPOUND SORTKEY \(("([^"]|"")*"(, )?)+\))?| WITH NO SCHEMA BINDING')
+LAYOUT = re.compile(rb' DISTSTYLE EVEN( COMPOUND SORTKEY \(("([^"]|"")*"(, )?)+\))?|\sWITH NO SCHEMA BINDING')
 COLLATE = re.compile(rb"COLLATE\((.+?), '(case_\w+)'\)")
 SHIMS = """
 CREATE FUNCTION strtol(text, int) RETURNS bigint IMMUTABLE RETURN ('x' || lpad($1, 16, '0'))::bit(64)::bigint;

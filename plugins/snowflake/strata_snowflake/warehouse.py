@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import TypeVar
@@ -14,7 +14,7 @@ from strata_adapters.files import LocalRows
 from strata_adapters.partitioning import PartitionKey
 from strata_adapters.tables import Column, Relation, TableInfo
 from strata_adapters.user_objects import UserObject, functions_listed
-from strata_adapters.warehouse import Feed, Row, Settings, Staged, Warehouse
+from strata_adapters.warehouse import Feed, Row, Settings, Staged, StagedView, Warehouse
 from strata_snowflake import loading
 from strata_snowflake.address import Address
 from strata_snowflake.catalog import Catalog, SnowflakeTable, described_column
@@ -115,7 +115,8 @@ class SnowflakeWarehouse(Warehouse):
             self.create_schema(schema)
 
     def create_schema(self, schema: str) -> None:
-        if self.production_schema and self.has_schema(schema):
+        is_elsewhere = self.production_schema or not (self.settings.loan or schema in self.own_schemas())
+        if is_elsewhere and self.has_schema(schema):
             return
         making = f"CREATE SCHEMA IF NOT EXISTS {self.dialect.quote(schema)}"
         try:
@@ -126,8 +127,8 @@ class SnowflakeWarehouse(Warehouse):
         except WarehouseError:  # a role that may not make schemas can still use those it was given
             if not self.has_schema(schema):
                 raise
-        if self.production_schema:
-            self._sessions.discard()  # a new one looks for users' functions in production's schema again
+        if is_elsewhere:
+            self._sessions.discard()  # a new one looks for users' functions in the URL's schema again
 
     def has_schema(self, schema: str) -> bool:
         named = f"SCHEMA_NAME = {self.dialect.literal(schema)}"
@@ -136,6 +137,30 @@ class SnowflakeWarehouse(Warehouse):
     def clone_table(self, table: Relation, clone: Relation) -> None:
         """Any table can be cloned to a transient one. https://docs.snowflake.com/en/sql-reference/sql/create-clone"""
         self.execute(f"CREATE TRANSIENT TABLE {self.dialect.relation(clone)} CLONE {self.dialect.relation(table)}")
+
+    def replace_view(self, staged: StagedView) -> None:
+        """https://docs.snowflake.com/en/sql-reference/sql/create-view"""
+        if staged.existing and (lost := self._catalog.attached_to(staged.target)):
+            raise would_lose(staged.target, lost)
+        if staged.existing and not staged.existing.is_view:
+            self.drop_table(staged.target)
+        self.execute(f"CREATE OR REPLACE VIEW {self.dialect.relation(staged.target)} COPY GRANTS AS\n{staged.select}")
+
+    def rename_table(self, table: Relation, to: Relation) -> None:
+        """A bare name would move it to the session's schema."""
+        self.execute(f"ALTER TABLE {self.dialect.relation(table)} RENAME TO {self.dialect.relation(to)}")
+
+    def comment_on_columns(self, relation: Relation, comments: Mapping[str, str], *, is_view: bool) -> None:
+        """https://docs.snowflake.com/en/sql-reference/sql/alter-table-column"""
+        quote, literal = self.dialect.quote, self.dialect.literal
+        changes = ", ".join(f"COLUMN {quote(name)} COMMENT {literal(text)}" for name, text in comments.items())
+        self.execute(f"ALTER {'VIEW' if is_view else 'TABLE'} {self.dialect.relation(relation)} ALTER {changes}")
+
+    def _right_to_read(self, relation: Relation, is_view: bool) -> str:
+        return f"SELECT ON {'VIEW' if is_view else 'TABLE'} {self.dialect.relation(relation)}"
+
+    def _grantee(self, role: str) -> str:
+        return f"ROLE {super()._grantee(role)}"
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

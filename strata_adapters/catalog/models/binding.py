@@ -73,6 +73,15 @@ class Binder:
         if self._pinned is not None:
             self._pinned.pop(tuple(map(name_key, self.path(relation))), None)
 
+    def as_people_write(self, sql: str) -> str:
+        """With each object named by its full path."""
+
+        def named(match: re.Match[str]) -> str:
+            relation = relation_of(*(part.replace('""', '"') for part in match.groups()))
+            return ".".join(map(self._door.dialect.quote, self.path(relation)))
+
+        return _MENTION.sub(named, sql)
+
     def bind(self, sql: str) -> list[Entry]:
         """Returns the objects that the SQL names."""
         named = []

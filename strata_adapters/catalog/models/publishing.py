@@ -8,10 +8,11 @@ from dataclasses import replace
 from typing import Any
 
 from strata_adapters.catalog.access.labelling import Delivery, delivery_from, labelled
+from strata_adapters.catalog.access.managing import Access
 from strata_adapters.catalog.index.entries import label_values
 from strata_adapters.catalog.models.binding import Binder, Found
 from strata_adapters.catalog.objects import stored
-from strata_adapters.catalog.objects.names import LONGEST_NAME
+from strata_adapters.catalog.objects.names import LONGEST_NAME, check_name
 from strata_adapters.catalog.objects.vocabulary import Entry, Refusal, Taken, coordinate
 from strata_adapters.catalog.writes import arranging, creating, lineage
 from strata_adapters.catalog.writes.door import Door
@@ -52,12 +53,43 @@ class Publisher:
             if entry := self.door.entries.by_path(path):
                 arranging.drop(self.door, entry)
 
-    def create_view(self, view: Relation, table: Relation) -> None:
-        door, path = self.door, self.binder.path(view)
-        select = f"SELECT * FROM {'.'.join(map(door.dialect.quote, self.binder.path(table)))}"
+    def replace_view(self, view: Relation, select: str, about: About | None = None) -> None:
+        """One that is there keeps its id, and so its grants."""
+        door, path, sql = self.door, self.binder.path(view), self.binder.as_people_write(select)
+        comment, labels = (about.description, about.labels) if about else (None, Labels())
         with self.asking("create", coordinate(path)):
-            creating.create_view(door, door.parent_for(path), path[-1], select)
+            found = self.binder.find(view)
+            if found and found.entry.kind == "view":
+                creating.check_view(door, path[:2], sql)
+                values = {"sql": sql, "comment": comment or found.entry.comment, "tier": labels.tier}
+                arranging.update(door, door.require("write", found.entry), values)
+            else:
+                self._make_room(path, found)
+                creating.create_view(door, door.parent_for(path), path[-1], sql, comment=comment, declared=labels)
         self.binder.forget(view)
+
+    def rename(self, table: Relation, to: Relation) -> None:
+        door, path, entry = self.door, self.binder.path(to), self.binder.entry(table)
+        assert entry is not None
+        with self.asking("rename", entry.coordinate):
+            creating.ensure_schema(door, path[:2])
+            moves = self.binder.path(table)[:2] != path[:2]
+            held = door.require("delete" if moves else "write", entry)
+            arranging.rearrange(door, held, check_name(path[-1]), door.parent_for(path) if moves else None)
+        for relation in (table, to):
+            self.binder.forget(relation)
+
+    def set_reader(self, relation: Relation, principal: str, may_read: bool) -> None:
+        """A role that gives more than reading is left as it is."""
+        access, name = Access(self.door), coordinate(self.binder.path(relation))
+        try:
+            held = [each.role for each in access.grants(name, principal) if each.entry.coordinate == name]
+            if may_read and not held:
+                access.grant(principal, "viewer", name)
+            elif not may_read and held == ["viewer"]:
+                access.revoke(principal, name)
+        except Refusal as error:
+            raise WarehouseError(error.message, hint=error.hint) from None
 
     def replace(self, staged: Staged, where: str | None, noted: Rows = _NO_NOTES, reads: Sequence[Entry] = ()) -> None:
         """`noted` has the snapshot's notes. `reads` stands in for `staged.about`, where the rows are no model's."""
@@ -115,7 +147,7 @@ class Publisher:
         """Only files that hold a replaced row go. What else they hold is written anew, with its reserved values."""
         engine, table, goes = self.door.store.engine, self.binder.table(staged.target), f"COALESCE({where}, false)"
         assert table is not None
-        candidates = table.files_holding(staged.keys, staged.slices) if staged.slices is not None else table.files()
+        candidates = staged.files if staged.slices is None else table.files_holding(staged.keys, staged.slices)
         scan = table.scan(candidates, _FILE).sql
         counts = engine.execute(f"SELECT {_FILE}, BOOL_AND({goes}) FROM ({scan}) GROUP BY 1 HAVING BOOL_OR({goes})")
         kept = None

@@ -20,12 +20,12 @@ from strata_adapters.dialect import Dialect
 from strata_adapters.errors import ProjectError, StrataError, WarehouseError
 from strata_adapters.files import FileReader
 from strata_adapters.lease import Locks
-from strata_adapters.partitioning import PartitionKey
+from strata_adapters.partitioning import PartitionKey, Slice
 from strata_adapters.receipts import digest
 from strata_adapters.state.interface import State
 from strata_adapters.store import StoredTable
 from strata_adapters.tables import Column, Relation, TableInfo
-from strata_adapters.warehouse import About, Row, Staged, TableFiles, Warehouse
+from strata_adapters.warehouse import About, Row, Staged, StagedView, TableFiles, Warehouse
 
 
 class LakeWarehouse(Warehouse):
@@ -142,7 +142,19 @@ class LakeWarehouse(Warehouse):
         self.publisher.drop_schema(self._path(schema))
 
     def create_view(self, view: Relation, table: Relation, columns: Sequence[Column]) -> None:
-        self.publisher.create_view(view, table)
+        self.publisher.replace_view(view, f"SELECT * FROM {self.dialect.relation(table)}")
+
+    def replace_view(self, staged: StagedView) -> None:
+        self.publisher.replace_view(staged.target, staged.select, staged.about)
+
+    def rename_table(self, table: Relation, to: Relation) -> None:
+        self.publisher.rename(table, to)
+
+    def comment_on_columns(self, relation: Relation, comments: Mapping[str, str], *, is_view: bool) -> None:
+        """The Index has no place for them."""
+
+    def set_reader(self, relation: Relation, role: str, *, may_read: bool, is_view: bool) -> None:
+        self.publisher.set_reader(relation, role, may_read)
 
     def drop_view(self, view: Relation) -> None:
         self.publisher.drop(view)
@@ -229,6 +241,9 @@ class _StoredFiles(TableFiles):
 
     def select(self, files: Collection[str] | None, file_column: str | None = None) -> str:
         return stored.scan_visible(self._table, self._dialect, files, file_column).sql
+
+    def holding(self, keys: Sequence[PartitionKey], slices: Collection[Slice]) -> Collection[str]:
+        return self._table.files_holding(keys, slices)
 
     @property
     def cursor(self) -> str | None:

@@ -78,11 +78,15 @@ def create(
 
 
 def create_view(door: Door, schema: Entry, name: str, sql: str, **about: Any) -> Entry:
+    check_view(door, schema.path, sql)
+    return labelled(door.directory, _create_entry(door, schema, "view", name, sql=sql, **about))
+
+
+def check_view(door: Door, schema: Sequence[str], sql: str) -> None:
     from strata_adapters.catalog.access.queries import QueryPlanner
 
     planner = QueryPlanner(door)
-    planner.columns(planner.plan(check_sql(sql), home=schema.path, sealed=True))
-    return labelled(door.directory, _create_entry(door, schema, "view", name, sql=sql, **about))
+    planner.columns(planner.plan(check_sql(sql), home=schema, sealed=True))
 
 
 def ensure_schema(door: Door, path: Sequence[str]) -> None:

@@ -16,7 +16,7 @@ def with_column_changes(pipeline: Pipeline, report: Report[ModelResult]) -> Repo
     graph = pipeline.graph
     edited = [each.name for each in report.models if any(r.code is Code.DEFINITION_CHANGED for r in each.reasons)]
     before = {name: columns for name in edited if (columns := pipeline.columns_before(graph.models[name]))}
-    after = {name: bound.columns for name, bound in sketch(pipeline, list(before), skips_failures=True).items()}
+    after = {name: bound.stored_columns for name, bound in sketch(pipeline, list(before), skips_failures=True).items()}
     names = {name: [c.name for c in (*after[name], *before.get(name, ()))] for name in after}
     readers = Readers(graph, pipeline.warehouse.dialect, {name: list(dict.fromkeys(names[name])) for name in names})
 

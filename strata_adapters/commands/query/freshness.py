@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from sqlglot import tokenize
 
@@ -18,6 +19,9 @@ from strata_adapters.redaction import redact
 from strata_adapters.tables import Relation
 from strata_adapters.warehouse import Warehouse
 
+if TYPE_CHECKING:
+    from strata_adapters.catalog.lake import Lake
+
 _WAIVER = re.compile(r"^[\s*]*@staleness_ok(?![\w-])", re.IGNORECASE | re.MULTILINE)
 _SYSTEM_SCHEMAS = ("information_schema", "pg_catalog")
 
@@ -28,6 +32,10 @@ class Reach:
 
     models: Mapping[str, Relation] = field(default_factory=dict)
     opaque: tuple[str, ...] = ()
+
+
+def lake_path(lake: Lake, relation: Relation) -> tuple[str, ...]:
+    return _folded(lake.door.directory.full_path(relation.parts))
 
 
 def accepts_staleness(sql: str, dialect: str) -> bool:
@@ -49,7 +57,7 @@ def reach_of(statement: Statement, warehouse: Warehouse, models: Mapping[str, Re
         written = (".".join(map(dialect.quote, each.parts)) for each in others)
         listed = ", ".join(f"{name} AS t{number}" for number, name in enumerate(written))
         paths = {_folded(each.entry.path) for each in lake.plan_query(f"SELECT 1 FROM {listed}").reads}
-        return Reach(found | {name: Relation(name) for name in models if _folded((*lake.address.home, name)) in paths})
+        return Reach(found | {name: at for name, at in models.items() if lake_path(lake, at) in paths})
     try:
         underneath = tables_read(warehouse, others)
     except WarehouseError:

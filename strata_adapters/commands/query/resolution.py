@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from uuid import uuid4
 
+from strata_adapters.commands.query.freshness import lake_path
 from strata_adapters.commands.query.results import Read
 from strata_adapters.commands.query.statement import Statement
 from strata_adapters.errors import ModelError, ProjectError, WarehouseError, did_you_mean
 from strata_adapters.execution.pipeline import Pipeline
 from strata_adapters.language.declarations import locate
 from strata_adapters.project.graph import Source
-from strata_adapters.tables import Column
+from strata_adapters.tables import Column, Relation
 from strata_adapters.warehouse import Warehouse
 
 if TYPE_CHECKING:
@@ -66,7 +67,7 @@ def on_warehouse(statement: Statement, pipeline: Pipeline, declared: Iterable[st
     return Resolved(warehouse, sql, tuple(reads.values()), unknown)
 
 
-def on_lake(statement: Statement, pipeline: Pipeline, lake: Lake, models: Iterable[str]) -> Resolved:
+def on_lake(statement: Statement, pipeline: Pipeline, lake: Lake, models: Iterable[Relation]) -> Resolved:
     """Names go through the door. Files are no objects of the lake, so they are put in afterwards."""
     from strata_adapters.catalog.objects.vocabulary import NotFound
 
@@ -100,8 +101,7 @@ def on_lake(statement: Statement, pipeline: Pipeline, lake: Lake, models: Iterab
         if missing := next((name for name, relation in statement.models.items() if relation not in there), None):
             raise _not_built(missing, statement) from None
         raise
-    built = {_folded((*lake.address.home, name)) for name in models}
-    built |= {_folded((lake.address.home[0], *at.parts)) for at in statement.models.values()}
+    built = {lake_path(lake, at) for at in (*models, *statement.models.values())}
     reads = []
     for each in planned.reads:
         kind = "model" if _folded(each.entry.path) in built else each.entry.kind

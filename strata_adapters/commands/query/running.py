@@ -92,7 +92,9 @@ class Querier:
         graph = Graph(self.folder, sources, {}, {})
         with closing(Pipeline(warehouse, graph, self.policy, Cache(None), (), writes=False)) as pipeline:
             if lake:
-                resolved = on_lake(statement, pipeline, lake, known.models)
+                resolved = on_lake(
+                    statement, pipeline, lake, self.models.tables(warehouse).values() if self.models else ()
+                )
             else:
                 resolved = on_warehouse(statement, pipeline, [*known.models, *known.sources])
             try:

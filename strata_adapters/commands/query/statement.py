@@ -62,8 +62,8 @@ class StatementLinker(Linker):
             if len(reference.name) == 1 and (declared := self._declarations.sources.get(reference.name[0].lower())):
                 self._sources[declared.name.value] = self._source(declared)
         slots = tuple(map(self._input, query.references))
-        fold = self._compiler.dialect.fold
-        models = {name: Relation(fold(name), self._schema) for name in slots if name not in self._sources}
+        declared_models = self._declarations.models
+        models = {name: self._relation(declared_models[name.lower()]) for name in slots if name not in self._sources}
         return Statement(text, query, slots, models, self._sources, self._compiler.written_in)
 
 

@@ -36,11 +36,18 @@ class Staging:
     late_rows: int = 0
 
 
-class Materialization(ABC):
-    """One is made for each refresh."""
-
+class ModelKind(ABC):
     #: The state tables that cannot be worked out again, and so go with a copy of the rows.
     lasting_state: ClassVar[tuple[str, ...]] = ()
+
+    @classmethod
+    @abstractmethod
+    def claim(cls, model: Model) -> Traits | None:
+        """What planning needs to know, if the model is kept in this way."""
+
+
+class Materialization(ModelKind):
+    """A way to keep rows. One is made for each refresh."""
 
     def __init__(
         self, job: Job, warehouse: Warehouse, state: State, policy: Policy, scratch: Scratch, conditions: Conditions
@@ -54,11 +61,6 @@ class Materialization(ABC):
         self._policy = policy
         self._scratch = scratch
         self._conditions = conditions
-
-    @classmethod
-    @abstractmethod
-    def claim(cls, model: Model) -> Traits | None:
-        """What planning needs to know, if the model is kept in this way."""
 
     @abstractmethod
     def stage(self) -> Staging:

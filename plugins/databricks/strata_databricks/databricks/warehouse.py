@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from strata_adapters.errors import WarehouseError, would_lose
 from strata_adapters.files import LocalRows
 from strata_adapters.tables import Relation, TableInfo
-from strata_adapters.warehouse import Feed, Row, Settings, Staged
+from strata_adapters.warehouse import Feed, Row, Settings, Staged, StagedView
 from strata_databricks.address import Address
 from strata_databricks.databricks.dialect import DatabricksDialect
 from strata_databricks.databricks.feed import DeltaFeed
@@ -102,6 +102,23 @@ class DatabricksWarehouse(SparkSQLWarehouse):
         relation, literal = self.dialect.relation, self.dialect.literal
         stamp = f"TBLPROPERTIES ({literal(STAMP)} = {literal(_CLONE + uuid.uuid4().hex)})"
         self.execute(f"CREATE TABLE {relation(clone)} SHALLOW CLONE {relation(table)} {stamp}")
+
+    def replace_view(self, staged: StagedView) -> None:
+        """CREATE OR REPLACE would lose its grants.
+
+        https://docs.databricks.com/aws/en/sql/language-manual/sql-ref-syntax-ddl-create-view
+        """
+        if staged.existing and not staged.existing.is_view and self.is_under_policy([staged.target]):
+            raise would_lose(staged.target, ["row filter or column masks"])
+        try:
+            self.execute(f"ALTER VIEW {self.dialect.relation(staged.target)} AS\n{staged.select}")
+        except WarehouseError:
+            if staged.existing and staged.existing.is_view:
+                raise
+            super().replace_view(staged)
+
+    def _grantee(self, role: str) -> str:
+        return self.dialect.quote(role)
 
     def _at_risk(self, staged: Staged, existing: TableInfo) -> list[str]:
         """REPLACE keeps grants and row filters, and masks by their columns' names. Of tags it promises nothing."""

@@ -24,6 +24,7 @@ _MIXED_FILE = "Cannot delete file where some, but not all, rows match"
 class SparkWarehouse(SparkSQLWarehouse):
     schemes = ("spark",)
     dialect: SparkDialect = SparkDialect()
+    has_roles = False
 
     def __init__(self, settings: Settings) -> None:
         address = Address.parse(settings.url, URL_FORM)

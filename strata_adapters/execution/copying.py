@@ -1,4 +1,4 @@
-"""Copies a model's table, with its receipt, ledger and state, from production to an environment or back."""
+"""Copies a model's table, with its receipt and its state: to an environment, back to production, or to a new name."""
 
 from __future__ import annotations
 
@@ -33,10 +33,11 @@ class Copy:
         unknown = Ledger(unsettled=everything(len(self._to.partition_by)))
         self._ledger = source.inventory.ledger(self._from) or unknown
         self._receipt = replace(
-            facts.receipt,
+            target.placed(self._to, facts.receipt),
             identity=None,
             marker=None,
             seal=None,
+            annotated=None,
             state_tables={},
             cursors=self._lasting(facts.receipt.cursors),
             unsettled=bool(self._ledger.unsettled),
