@@ -11,6 +11,17 @@ from typing import Any, Literal
 from strata_adapters.tables import Column
 
 FileFormat = Literal["parquet", "csv", "json", "xlsx"]
+_S3 = "s3://"
+
+
+def is_on_s3(path: str) -> bool:
+    return path.startswith(_S3)
+
+
+def bucket_and_key(path: str) -> tuple[str, str]:
+    """Of an `s3://` path. It is no URL: `?`, `#` and `%` are part of the key."""
+    bucket, _, key = path.removeprefix(_S3).partition("/")
+    return bucket, key
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ import json
 import os
 import re
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 
-from strata_adapters.changes.file_listing import hive_base, list_files
+from strata_adapters.changes.file_listing import Listing
 from strata_adapters.changes.fingerprints import Probe
 from strata_adapters.changes.inputs import Input
 from strata_adapters.changes.predicates import Term
@@ -33,13 +33,14 @@ _SETTLED = ""
 class ListedInput(Input):
     """`engine` reads the files. It is the warehouse itself, if that can."""
 
-    def __init__(self, warehouse: Warehouse, engine: Warehouse, source: Source, folder: Path) -> None:
+    def __init__(self, warehouse: Warehouse, engine: Warehouse, source: Source, listing: Listing) -> None:
         super().__init__(warehouse)
         assert engine.files is not None
         self._engine = engine
         self._reader = engine.files
         self._source = source
-        self.files = list_files(source, folder)
+        self._listing = listing
+        self.files = listing.files
         self.version = digest([[name, file.version] for name, file in self.files.items()])
         self._columns: tuple[Column, ...] | None = None
         self._has_moved = False
@@ -98,26 +99,31 @@ class CallInput(ListedInput):
 
 
 class FileInput(ListedInput):
-    """Each file is a segment. Notes on files are stored if the command writes, and with `distrust` are ignored."""
+    """Each file is a segment. Notes on files are stored if the command writes, and with `distrust` are ignored.
+
+    In an environment, production's notes serve for the files of which it has none.
+    """
 
     def __init__(
         self,
         warehouse: Warehouse,
         engine: Warehouse,
         source: Source,
-        folder: Path,
+        listing: Listing,
         state: State,
         writes: bool,
         distrust: bool,
+        production: State | None,
     ) -> None:
-        super().__init__(warehouse, engine, source, folder)
+        super().__init__(warehouse, engine, source, listing)
         assert source.options is not None
         self._options = source.options
-        self._base = hive_base(source, folder)
+        self._base = listing.base
         self._state = state
         self._writes = writes
         self._distrust = distrust
-        self._subject = f"{warehouse.schema}:{min(source.project_models, default='')}:{source.name}"
+        self._production = production
+        self._subject = _subject(warehouse.schema, source)
         self._names = {file.path: name for name, file in self.files.items()}
         self._notes: dict[str, FileNote] = {}
         self._settled: FileNote | None = None
@@ -139,8 +145,11 @@ class FileInput(ListedInput):
         return self._files_table(segments)
 
     def _files_table(self, segments: Collection[str] | None, path_column: str | None = None) -> str:
-        shapes = self._shapes(self.files if segments is None else sorted(segments))
-        return f"({self._reader.select(shapes, self._options, self._base, self.file_columns, path_column)})"
+        shapes = self._shapes(names := self.files if segments is None else sorted(segments))
+        with self._lock:
+            self._listing.fetch(names)
+        with self._listing.naming_files():
+            return f"({self._reader.select(shapes, self._options, self._base, self.file_columns, path_column)})"
 
     def explain_change(self, before: Mapping[str, Segment]) -> str | None:
         counts = {
@@ -176,17 +185,17 @@ class FileInput(ListedInput):
         return {self.files[name].path: notes[name].shape for name in names}
 
     def _noted(self) -> dict[str, FileNote]:
-        with self._lock:
+        with self._lock, self._listing.naming_files():
             if self._columns is None:
                 reading = digest([self._reader.version, repr(self._options)])[:8]
                 versions = {name: f"{file.version}:{reading}" for name, file in self.files.items()}
                 # Read even to be ignored, so that the new notes get a later revision.
                 stored = self._state.file_notes(self._subject)
                 self._settled = stored.pop(_SETTLED, None)
-                self._notes = (
-                    {} if self._distrust else {n: note for n, note in stored.items() if versions.get(n) == note.version}
-                )
+                known = [] if self._distrust else [*self._productions_notes().items(), *stored.items()]
+                self._notes = {name: note for name, note in known if versions.get(name) == note.version}
                 new = {name: file.path for name, file in self.files.items() if name not in self._notes}
+                self._listing.fetch(new)
                 shapes = self._reader.inspect(list(new.values()), self._options) if new else {}
                 self._notes |= {name: FileNote(versions[name], shapes[path]) for name, path in new.items()}
                 try:
@@ -194,6 +203,12 @@ class FileInput(ListedInput):
                 finally:
                     self._keep({name: self._notes[name] for name in new})
             return self._notes
+
+    def _productions_notes(self) -> Mapping[str, FileNote]:
+        with suppress(WarehouseError):  # an environment's role may be kept from them
+            subject = _subject(self._warehouse.production_schema, self._source)
+            return self._production.file_notes(subject) if self._production else {}
+        return {}
 
     def _settle(self, reading: str) -> None:
         shapes = {file.path: self._notes[name].shape for name, file in self.files.items()}
@@ -208,3 +223,7 @@ class FileInput(ListedInput):
             self._state.prepare()
             settled = {_SETTLED: self._settled} if self._settled else {}
             self._state.write_file_notes(self._subject, self._notes | settled)
+
+
+def _subject(schema: str | None, source: Source) -> str:
+    return f"{schema}:{min(source.project_models, default='')}:{source.name}"

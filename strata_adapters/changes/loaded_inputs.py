@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 
 from strata_adapters.changes.file_inputs import FileInput
 from strata_adapters.changes.predicates import MOST_TERMS, Term
@@ -127,7 +125,7 @@ class LoadedInput(FileInput):
     def _labels(self) -> dict[str, str]:
         """A label holds all that decides what rows a file gives."""
         unread = {name: note for name, note in self._noted().items() if not note.content}
-        self._keep({name: replace(note, content=_content(self.files[name].path)) for name, note in unread.items()})
+        self._keep({name: replace(note, content=self.files[name].content()) for name, note in unread.items()})
         zone = self._warehouse.settings.timezone
         reading = digest([self._reader.version, repr(self.file_columns), repr(self._options), zone])
         return {name: digest([name, self._notes[name].content, reading]) for name in self.files}
@@ -204,14 +202,6 @@ class LoadedInput(FileInput):
         columns = (*self._stored, Column(fold(_FILE), _TEXT))
         texts = ", ".join(local.to_text(local.quote(column.name), column.type) for column in columns)
         return LocalRows(columns, select, f"SELECT {texts} FROM ({select}) AS q", self._reader)
-
-
-def _content(path: str) -> str:
-    try:
-        with Path(path).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:32]
-    except OSError as error:
-        raise ModelError(f"{path}: cannot be opened: {error.strerror}") from error
 
 
 def _distinct_names(names: Sequence[str], fold: Callable[[str], str]) -> list[str]:

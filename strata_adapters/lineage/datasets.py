@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from urllib.parse import parse_qs, unquote, urlsplit
 
+from strata_adapters.files import bucket_and_key, is_on_s3
 from strata_adapters.project.graph import Source
 from strata_adapters.redaction import redact
 from strata_adapters.tables import Relation
@@ -30,6 +31,9 @@ class Datasets:
     def source(self, source: Source) -> dict[str, str]:
         if source.relation:
             return self.table(source.relation)
+        if is_on_s3(source.patterns[0]):
+            bucket, key = bucket_and_key(source.patterns[0])
+            return {"namespace": redact(f"s3://{bucket}"), "name": redact(key or "/")}
         return {"namespace": "file", "name": redact(", ".join(str(self._folder / each) for each in source.patterns))}
 
 

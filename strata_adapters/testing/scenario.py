@@ -188,7 +188,8 @@ class Scenario:
     def _stood_in(self) -> Graph:
         """The graph in which each given input is a table, and there is no other source."""
         models = {name: model for name, model in self._graph.models.items() if name not in self._given}
-        return replace(self._graph, sources={name: self._stand_in(name) for name in self._given}, models=models)
+        sources = {name: self._stand_in(name) for name in self._given}
+        return replace(self._graph, sources=sources, models=models, is_whole=False)
 
     def _stand_in(self, name: str) -> Source:
         real = self._graph.sources.get(name)
