@@ -17,8 +17,8 @@ from benchmarks.output import manual, tables
 from benchmarks.partitioning import warehouses
 from benchmarks.processes import ROOT, BenchmarkError
 
-PARTS = ("shop", "branch", "wide", "deep", "partitioning")
-DEFAULT_ROWS = {"shop": 2_000_000, "branch": 2_000_000, "deep": 10_000_000, "partitioning": 500_000}
+PARTS = ("shop", "branch", "scd2", "wide", "deep", "partitioning", "s3")
+DEFAULT_ROWS = {"shop": 2_000_000, "branch": 2_000_000, "scd2": 5_000_000, "deep": 10_000_000, "partitioning": 500_000}
 #: A peer that misses late rows is a finding. A wrong result of one of these is a failure.
 _MUST_BE_RIGHT = (ByHand.label, shop.REBUILD, Strata.label, *warehouses.LABELS.values())
 
@@ -45,6 +45,10 @@ def _measure(name: str, asked: argparse.Namespace) -> Part:
         return parts.shop(rows)
     if name == "branch":
         return parts.branch(rows, asked.only, asked.repeats)
+    if name == "scd2":
+        return parts.scd2(rows, asked.repeats)
+    if name == "s3":
+        return parts.s3(asked.objects)
     if name == "partitioning":
         return parts.partitioning(asked.on, rows, asked.days, environments.warehouses())
     workload = workloads.wide(asked.models) if name == "wide" else workloads.deep(rows, asked.days)
@@ -62,17 +66,20 @@ def _arguments() -> argparse.Namespace:
     contenders, places = list(parts.CONTENDERS), list(warehouses.LABELS)
     add("part", nargs="?", choices=("all", *PARTS), default="all")
     add("--models", type=_at_least(1), default=200, metavar="N", help="models in wide (default: 200)")
+    add("--objects", type=_at_least(1), default=5000, metavar="N", help="objects in s3 (default: 5,000)")
     add("--rows", type=_at_least(1), metavar="N", help=f"orders or events (default: {sizes})")
     add("--days", type=_at_least(5), default=365, metavar="N", help="days that the events span (default: 365)")
     add("--only", nargs="+", choices=contenders, default=contenders, metavar="NAME", help=", ".join(contenders))
     add("--on", nargs="+", choices=places, default=places, metavar="WAREHOUSE", help=", ".join(places))
-    add("--repeats", type=_at_least(1), default=5, metavar="N", help="runs in branch, or if short (default: 5)")
+    add(
+        "--repeats", type=_at_least(1), default=5, metavar="N", help="runs in branch and scd2, or if short (default: 5)"
+    )
     add("--repeat-under", type=float, default=1, metavar="SECONDS", help="what is short (default: 1)")
     default_json = ROOT / "benchmarks/results.json"
     add("--json", type=Path, default=default_json, metavar="FILE", help="default: benchmarks/results.json")
     add("--docs", action="store_true", help="put the tables and the plot in docs/performance.md")
     asked = parser.parse_args()
-    if asked.part not in ("shop", "branch") and asked.rows and asked.rows < asked.days:
+    if asked.part not in ("shop", "branch", "scd2") and asked.rows and asked.rows < asked.days:
         parser.error(f"--rows must be at least --days, which is {asked.days}")
     if asked.json.is_dir() or not asked.json.parent.is_dir():
         parser.error(f"--json must name a file in a folder that exists, not {asked.json}")

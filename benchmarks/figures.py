@@ -21,6 +21,8 @@ class Figure(TypedDict):
     disk_mb: NotRequired[float]
     #: How many models got a table of their own.
     built: NotRequired[int]
+    #: How many requests for an object reached the store.
+    fetched: NotRequired[int]
 
 
 #: By contender or warehouse, then by scenario.

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from benchmarks import environments
+from benchmarks import environments, history
 from benchmarks.branching import tools
 from benchmarks.branching import workload as branching
 from benchmarks.branching.trial import Trial
@@ -83,6 +83,28 @@ def partitioning(names: Collection[str], row_count: int, days: int, environment:
         rows[warehouses.LABELS[name]] = json.loads(printed)
     workload = f"{row_count:,} events over {days} days, through one model; no figure includes the engine's start"
     return Part(workload=workload, setting=describe_setting(versions), rows=rows)
+
+
+def scd2(rows: int, repeats: int) -> Part:
+    strata, dbt = environments.strata(), environments.dbt()
+    installed = {package: strata.version(package) for package in (ByHand.package, Strata.package)}
+    with _scratch() as scratch:
+        figures = history.race(rows, repeats, strata, dbt, scratch)
+    setting = describe_setting(installed | {tools.Dbt.package: dbt.version(tools.Dbt.package)})
+    workload = f"{rows:,} customers, of which {min(history.CHANGED, rows):,} change each time"
+    return Part(workload=workload, setting=setting, rows=figures)
+
+
+def s3(objects: int) -> Part:
+    environment = environments.strata()
+    versions = {package: environment.version(package) for package in (ByHand.package, "botocore", Strata.package)}
+    announce(f"S3: writing and reading {objects:,} objects")
+    with _scratch() as scratch:
+        printed = run([environment.python, "-m", "benchmarks.objects", str(objects), scratch], ROOT).printed
+    workload = f"{objects:,} Parquet objects of 1,000 rows each, through one model with a partition for each day"
+    load = f"the load average of the last five minutes was {os.getloadavg()[1]:.1f}"
+    setting = f"{describe_setting(versions)}; {load}"
+    return Part(workload=workload, setting=setting, rows={Strata.label: json.loads(printed)})
 
 
 @contextmanager

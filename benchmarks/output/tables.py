@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from benchmarks.comparison.contenders import ByHand, Strata
 from benchmarks.figures import Figure, Part, Rows
+from benchmarks.history import SNAPSHOT
 from benchmarks.partitioning import WITH_KEY, WITHOUT_KEY
 from benchmarks.shop import REBUILD
 
@@ -20,7 +21,7 @@ def markdown(part: Part) -> str:
     has_disk = all("disk_mb" in figure for figure in first.values())
     header = ["", *first, *["Peak memory"] * has_memory, *["Most on disk"] * has_disk]
     lines = [_line(header), "|---" * len(header) + "|"]
-    baseline = REBUILD if REBUILD in rows else ByHand.label
+    baseline = next((label for label in (REBUILD, SNAPSHOT) if label in rows), ByHand.label)
     for label, row in rows.items():
         bare = {} if label == baseline else rows.get(baseline, {})
         if label == Strata.label and any("built" in figure for figure in row.values()):
@@ -60,6 +61,8 @@ def _cell(figure: Figure, baseline: Figure | None) -> str:
     elif baseline is not None:
         ratio = figure["seconds"] / baseline["seconds"]
         text += f" ({ratio:.{2 if ratio < 10 else 0}f} {TIMES})"
+    if "fetched" in figure:
+        text += f", {figure['fetched']:,} fetched"
     return f"{text}, {figure['built']} built" if "built" in figure else text
 
 
