@@ -15,6 +15,7 @@ from strata_adapters.tables import Column, DataType, Kind
 from strata_adapters.warehouse import Warehouse
 
 WEIGHT, HASH, NET = "strata_weight", "strata_hash", "strata_net"
+_BUCKETS, _MOST_LISTED = 100_003, 10_000
 
 
 @dataclass(frozen=True)
@@ -47,13 +48,32 @@ def hashed(dialect: Dialect, table: str, columns: Sequence[Column]) -> str:
     return f"SELECT {listed_columns(dialect, columns)}, {row_hash(dialect, columns)} AS {HASH} FROM {table} AS strata_i"
 
 
+def likely_to_differ(warehouse: Warehouse, new: str, old: str, columns: Sequence[Column]) -> tuple[str, str]:
+    """Two table expressions, without most of the rows that they share. Rows fall into buckets by their hash."""
+    dialect = warehouse.dialect
+    sums = (f"SUM(CASE WHEN {WEIGHT} = {weight} THEN {HASH} ELSE 0 END)" for weight in (1, -1))
+    found = warehouse.execute(
+        f"SELECT {dialect.remainder(HASH, _BUCKETS)} AS b FROM ({_weighed(dialect, new, old, columns)}) AS strata_b"
+        f" GROUP BY 1 HAVING SUM({WEIGHT}) <> 0 OR {' <> '.join(sums)} LIMIT {_MOST_LISTED + 1}"
+    )
+    if len(found) > _MOST_LISTED:
+        return new, old
+    listed = ", ".join(str(int(bucket)) for (bucket,) in found)
+    where = f"{dialect.remainder(row_hash(dialect, columns), _BUCKETS)} IN ({listed})" if found else "1 = 0"
+    return f"(SELECT * FROM {new} AS strata_i WHERE {where})", f"(SELECT * FROM {old} AS strata_i WHERE {where})"
+
+
 def surplus(dialect: Dialect, new: str, old: str, columns: Sequence[Column]) -> str:
     """Of two table expressions: the HASH of each row whose number differs, and as NET how many more `new` has."""
-    both = " UNION ALL ".join(
+    both = _weighed(dialect, new, old, columns)
+    return f"SELECT {HASH}, SUM({WEIGHT}) AS {NET} FROM ({both}) AS strata_b GROUP BY {HASH} HAVING SUM({WEIGHT}) <> 0"
+
+
+def _weighed(dialect: Dialect, new: str, old: str, columns: Sequence[Column]) -> str:
+    return " UNION ALL ".join(
         f"SELECT {row_hash(dialect, columns)} AS {HASH}, {weight} AS {WEIGHT} FROM {side} AS strata_i"
         for weight, side in ((1, new), (-1, old))
     )
-    return f"SELECT {HASH}, SUM({WEIGHT}) AS {NET} FROM ({both}) AS strata_b GROUP BY {HASH} HAVING SUM({WEIGHT}) <> 0"
 
 
 def difference(dialect: Dialect, new: str, old: str, columns: Sequence[Column], *within: str) -> str:

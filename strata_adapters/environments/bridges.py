@@ -6,7 +6,7 @@ import threading
 from contextlib import suppress
 
 from strata_adapters.changes.fingerprints import row_hash
-from strata_adapters.changes.row_changes import HASH, surplus
+from strata_adapters.changes.row_changes import HASH, likely_to_differ, surplus
 from strata_adapters.errors import WarehouseError
 from strata_adapters.execution.job import Job
 from strata_adapters.execution.key_sets import KeyWork
@@ -57,12 +57,12 @@ class Bridges:
             return True
         ours, theirs = dialect.relation(model.relation), dialect.relation(self._production.graph.models[name].relation)
         with Scratch.open(warehouse, model.relation) as scratch:
-            work = KeyWork(warehouse, scratch)
+            work, (ours, theirs) = KeyWork(warehouse, scratch), likely_to_differ(warehouse, ours, theirs, new.columns)
             hashes, count = work.kept(surplus(dialect, ours, theirs, new.columns))
             if not is_small(self._environment.policy, count, new.rows):
                 return False
             differs = f"{row_hash(dialect, new.columns)} IN (SELECT {HASH} FROM {hashes})"
-            ours, theirs = (f"(SELECT * FROM {table} WHERE {differs})" for table in (ours, theirs))
+            ours, theirs = (f"(SELECT * FROM {table} AS strata_i WHERE {differs})" for table in (ours, theirs))
             change = work.change(ours, theirs, new.columns)
             _, added = change.fingerprints(warehouse, (), new.columns).get((), (0, 0))
             # Production may have moved on meanwhile.

@@ -19,6 +19,7 @@ from strata_adapters.execution.narrowing import lookups
 from strata_adapters.planning.by_key import (
     ChangeSize,
     by_key,
+    follows_from_the_start,
     is_pausing,
     is_small,
     is_worth_comparing,
@@ -78,7 +79,8 @@ class Following:
         is_suited = suits(
             model, facts, judgement, found, job.plan, policy, is_handy=all(map(self._follows, found.changes))
         )
-        starts = policy.partial == "always" and self._writes
+        rows_read = sum(record.total[0] for record in ledger.inputs.values())
+        starts = self._writes and follows_from_the_start(model, rows_read, policy)
         if not (is_suited or cursors or starts or fed):
             return job
         if is_pausing(facts, policy) and not fed:

@@ -90,6 +90,13 @@ class KeyWork:
             self._warehouse.index(relation, [[self._dialect.quote(f"strata_k{at}")] for at in range(len(types))])
         return KeySet(self._dialect, table, types, int(count), [each < count for each in present])
 
+    def texts(self, keys: KeySet, at: int, most: int) -> list[str | None]:
+        """The distinct values of one of the keys' columns."""
+        text = self._dialect.to_text(f"strata_k{at}", keys.types[at])
+        return [
+            row[0] for row in self._warehouse.execute(f"SELECT DISTINCT {text} AS v FROM {keys.table} LIMIT {most}")
+        ]
+
     def change(self, new: str, old: str, columns: Sequence[Column]) -> RowChange:
         """Between two table expressions."""
         sides = (hashed(self._dialect, each, columns) for each in (new, old))

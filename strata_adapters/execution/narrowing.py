@@ -6,16 +6,34 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from strata_adapters.analysis.grain import Feed, Grain, Route
+from strata_adapters.changes.inputs import FiledTableInput, ModelInput
 from strata_adapters.changes.row_changes import RowChange
 from strata_adapters.errors import Conflict, WarehouseError
 from strata_adapters.execution.job import Job
+from strata_adapters.execution.key_files import files_holding
 from strata_adapters.execution.key_sets import KeySet, KeyWork, NotByKey
 from strata_adapters.tables import DataType
 
 
-def present_tables(job: Job) -> dict[str, str]:
-    """A mirror holds the very state that the change leads to, however busy its source is."""
-    return {name: job.detection.trail.mirrors.get(name) or rows.table() for name, rows in job.bound.inputs.items()}
+class PresentTables:
+    """Table expressions for a model's inputs. Each is made only when it is asked for, since that may fetch files."""
+
+    def __init__(self, job: Job) -> None:
+        self._inputs = job.bound.inputs
+        self._mirrors = job.detection.trail.mirrors
+
+    def whole(self, name: str) -> str:
+        """A mirror holds the very state that the change leads to, however busy its source is."""
+        return self._mirrors.get(name) or self._inputs[name].table()
+
+    def holding(self, name: str, work: KeyWork, sought: Sequence[tuple[KeySet, Sequence[str]]]) -> str:
+        """A FROM clause for the rows whose values may be among the keys, for any one of these pairs."""
+        rows, table = self._inputs[name], None
+        if name not in self._mirrors and isinstance(rows, FiledTableInput | ModelInput) and (files := rows.files()):
+            held = (files_holding(work, files, rows.columns, keys, values) for keys, values in sought)
+            table = f"({files.select(set[str]().union(*held))})"
+        conditions = " OR ".join(dict.fromkeys(keys.may_hold(values) for keys, values in sought))
+        return f"{table or self.whole(name)} AS strata_i WHERE {conditions}"
 
 
 def known_changes(job: Job) -> dict[str, RowChange]:
@@ -34,7 +52,7 @@ def giving_up_on_errors() -> Iterator[None]:
 
 
 def keys_reached(
-    work: KeyWork, grain: Grain, types: Sequence[DataType], tables: Mapping[str, str], changes: Mapping[str, RowChange]
+    work: KeyWork, grain: Grain, types: Sequence[DataType], tables: PresentTables, changes: Mapping[str, RowChange]
 ) -> KeySet | None:
     """None if no changed row is read. The inputs' present rows suffice: a row that went is itself a change."""
 
@@ -44,8 +62,8 @@ def keys_reached(
             return
         joined = work.key_set([(route.values, rows)], route.types)
         for feed in route.via if joined.count else ():
-            table, values = tables[grain.inputs[feed.route.occurrence]], [feed.values[at] for at in route.columns]
-            yield from walk(feed.route, f"{table} AS strata_i WHERE {joined.may_hold(values)}")
+            name, values = grain.inputs[feed.route.occurrence], [feed.values[at] for at in route.columns]
+            yield from walk(feed.route, tables.holding(name, work, [(joined, values)]))
 
     starts = ((route, changes.get(grain.inputs[route.occurrence])) for route in grain.routes)
     sources = [each for route, change in starts if change for each in walk(route, f"{change.table} AS strata_i")]
@@ -68,24 +86,23 @@ def lookups(grain: Grain, changing: Collection[str]) -> dict[str, list[Sequence[
     return found
 
 
-def narrowed(work: KeyWork, grain: Grain, tables: Mapping[str, str], keys: KeySet) -> list[str]:
+def narrowed(work: KeyWork, grain: Grain, tables: PresentTables, keys: KeySet) -> list[str]:
     """For each occurrence, a table expression with at least the rows that these keys need."""
     sets: dict[tuple[tuple[Feed, ...], tuple[int, ...]], KeySet] = {}
 
-    def needed(route: Route) -> str:
+    def needed(route: Route) -> tuple[KeySet, Sequence[str]]:
         if not route.via:
-            return keys.may_hold(route.values)
+            return keys, route.values
         if (route.via, route.columns) not in sets:
             sources = [([feed.values[at] for at in route.columns], rows_of(feed.route)) for feed in route.via]
             sets[route.via, route.columns] = work.key_set(sources, route.types)
-        return sets[route.via, route.columns].may_hold(route.values)
+        return sets[route.via, route.columns], route.values
 
     def rows_of(*routes: Route) -> str:
-        conditions = " OR ".join(dict.fromkeys(map(needed, routes)))
-        return f"{tables[grain.inputs[routes[0].occurrence]]} AS strata_i WHERE {conditions}"
+        return tables.holding(grain.inputs[routes[0].occurrence], work, list(map(needed, routes)))
 
     found = []
     for number, name in enumerate(grain.inputs):
         routes = [route for route in grain.routes if route.occurrence == number and number not in grain.broadcast]
-        found.append(work.looked_up(rows_of(*routes), routes[0].values) if routes else tables[name])
+        found.append(work.looked_up(rows_of(*routes), routes[0].values) if routes else tables.whole(name))
     return found

@@ -29,6 +29,8 @@ class Scope:
     slices: frozenset[Slice] | None = None
     keys: KeysReplaced | None = None
     change: RowChange | None = None
+    #: Of a table that is a list of files, those that may hold the rows.
+    files: Collection[str] | None = None
 
 
 @dataclass(frozen=True)

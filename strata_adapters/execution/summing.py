@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import product
 from math import prod
 
@@ -14,7 +14,9 @@ from strata_adapters.tables import Column
 from strata_adapters.warehouse import Warehouse
 
 
-def delta_terms(tables: Sequence[str], changes: Mapping[int, RowChange]) -> Iterator[tuple[int, list[str]]]:
+def delta_terms(
+    count: int, table_of: Callable[[int], str], changes: Mapping[int, RowChange]
+) -> Iterator[tuple[int, list[str]]]:
     """Tables for the occurrences, each choice with a sign. The results over them add up to the result's change.
 
     The occurrences change one after the other. Those still to change have their old rows: the present ones, and those
@@ -22,11 +24,11 @@ def delta_terms(tables: Sequence[str], changes: Mapping[int, RowChange]) -> Iter
     """
     order = sorted(changes)
     for step, changing in enumerate(order):
-        choices = [[(1, table)] for table in tables]
+        choices = [[] if at == changing else [(1, table_of(at))] for at in range(count)]
         choices[changing] = [(weight, changes[changing].of_weight(weight)) for weight in (1, -1)]
         for later in order[step + 1 :]:
             came, went, listed = changes[later].of_weight(1), changes[later].of_weight(-1), changes[later].listed
-            both = " UNION ALL ".join(f"SELECT {listed} FROM {each} AS strata_o" for each in (tables[later], went))
+            both = " UNION ALL ".join(f"SELECT {listed} FROM {each} AS strata_o" for each in (table_of(later), went))
             choices[later] = [(1, f"({both})"), (-1, came)]
         for chosen in product(*choices):
             yield prod(sign for sign, _ in chosen), [table for _, table in chosen]

@@ -44,6 +44,12 @@ def prefers_keys(model: Model, policy: Policy) -> bool:
     return policy.partial == "auto" and may_follow(model, policy) and not (policy.strict or policy.backfill)
 
 
+def follows_from_the_start(model: Model, rows_read: int, policy: Policy) -> bool:
+    """Any other waits until it has seen an input change. The inputs of an scd2 model are known to."""
+    keeps_versions = model.declared.merge is not None and model.declared.merge.strategy == "scd2"
+    return policy.partial == "always" or (keeps_versions and rows_read >= COSTLY_ROWS)
+
+
 def is_pausing(facts: Facts, policy: Policy) -> bool:
     cost = facts.receipt.cost if facts.receipt else None
     return policy.partial == "auto" and cost is not None and cost.misses % (_TRIES + _PAUSE) >= _TRIES

@@ -127,7 +127,9 @@ def test_a_merging_model_starts_from_productions_rows_and_deleted_keys(place):
     assert place.select("select id, v from latest") == [(1, 10)]
 
     place.write(CHANGES % "1 as more, v")
-    assert "strata run --env pr --select latest --full-refresh" in env(place).run()["latest"].error
+    assert ran(env(place)) == {"latest": "refreshed"}
+    assert place.select(f"select id, more, v from {table(place, 'latest')}") == [(1, None, 10), (3, 1, 30)]
+    assert len(place.select("select * from latest")[0]) == 4
 
 
 def test_frozen_partitions_come_from_production(place):

@@ -59,7 +59,8 @@ def test_a_clock_that_stands_still_loses_no_version(duck):
 def test_it_goes_by_key_and_its_readers_see_the_versions(duck):
     duck.sql("create table s as select i as id, 0 as a from range(100) t(i)")
     duck.write(
-        "model h { from s merge_strategy: scd2 unique_key [id] } model open { sql { select count(*) as n from h where valid_to is null } }"
+        "model h { from s merge_strategy: scd2 unique_key [id] }"
+        "model open { sql { select count(*) as n from h where valid_to is null } }"
     )
     assert duck.project.explain("open").grain == ()
     ran(duck.project, partial="always")

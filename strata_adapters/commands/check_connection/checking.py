@@ -205,7 +205,7 @@ class Checker:
         self._is_cut_off = isinstance(error, ConnectionFailed)
         is_refusal = isinstance(error, WarehouseError | Refusal) or needs is Privilege.SIGN_IN
         grant = self._grant(Lack(needs, said, schema, table)) if is_refusal else None
-        # Strata makes views only to carry them over to a new table.
+        # A project of tables alone runs without views.
         self._note(Finding(name, "warning" if needs is Privilege.CREATE_VIEWS else "failed", said, grant))
 
     def _grant(self, lack: Lack) -> str | None:

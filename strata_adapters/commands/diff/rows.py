@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from strata_adapters.changes.fingerprints import row_hash
-from strata_adapters.changes.row_changes import HASH, NET, WEIGHT, surplus
+from strata_adapters.changes.row_changes import HASH, NET, WEIGHT, likely_to_differ, surplus
 from strata_adapters.commands.diff.results import ModelDiff, SampleRow, Values
 from strata_adapters.execution.results import ColumnChanges
 from strata_adapters.redaction import redact
@@ -78,11 +78,12 @@ class _Comparison:
             return f"(SELECT {listed} FROM {dialect.relation(side.relation)})"
 
         self._new, self._old = projected(new), projected(old)
-        self._surplus = surplus(dialect, self._new, self._old, self._columns)
+        likely = likely_to_differ(warehouse, self._new, self._old, self._columns)
+        self._surplus = surplus(dialect, *likely, self._columns)
         both = " UNION ALL ".join(
             f"SELECT strata_i.*, {row_hash(dialect, self._columns)} AS {HASH}, {weight} AS {WEIGHT}"
             f" FROM {side} AS strata_i"
-            for weight, side in ((1, self._new), (-1, self._old))
+            for weight, side in zip((1, -1), likely, strict=True)
         )
         #: Each row of which its side has more copies than the other.
         self._differing = (

@@ -39,11 +39,12 @@ class Scd2(Accumulating):
 
     def _start(self) -> Staging:
         offered = self._checked_offer()
-        if self._cdc:
+        if self._has_repeats:
             self._fill_stage(self._versions(self._events(offered, self._cdc)))
         else:
-            times = f"{self._clock(None)} AS {self._from}, {self._dialect.cast('NULL', self._time)} AS {self._to}"
-            self._fill_stage(f"SELECT {self._data}, {times} FROM {offered} AS strata_q WHERE strata_deletes = 0")
+            start, end = self._cdc or self._clock(None), self._dialect.cast("NULL", self._time)
+            listed = f"{self._data}, {start} AS {self._from}, {end} AS {self._to}"
+            self._fill_stage(f"SELECT {listed} FROM {offered} AS strata_q WHERE strata_deletes = 0")
         noted = self._noted(self._ranked(offered, _OF_A_START + 1), afresh=True)
         return Staging(Scope(), state_rows=noted if self._keeps_events else [])
 
@@ -87,29 +88,33 @@ class Scd2(Accumulating):
         hint = "Add `cdc_column: <column>` to give each version its time, or remove the duplicates in the SQL."
         self._tracked = [require_column(self._columns, text, "track") for text in clauses.track] or self._columns
         times = [clauses.cdc_column] if clauses.cdc_column else []
-        if times:
-            refuse_nulls(warehouse, rows, self._columns, times, "cdc_column")
+        refuse_nulls(warehouse, rows, self._columns, times, "cdc_column")
+        repeats = f"SELECT 1 AS found FROM {rows} GROUP BY {self._key_names} HAVING COUNT(*) > 1 LIMIT 1"
+        self._has_repeats = bool(warehouse.execute(repeats))
+        if self._has_repeats and times:
             copy = f"ROW_NUMBER() OVER (PARTITION BY {self._comparable(self._columns)} ORDER BY {self._cdc})"
             numbered = f"(SELECT {self._data}, {copy} AS strata_copy FROM {rows} AS strata_q)"
             rows = self._kept(f"SELECT {self._data} FROM {numbered} AS strata_q WHERE strata_copy = 1")
             hint = "These rows differ, but tie on cdc_column. Use a finer column, or settle the tie in the SQL."
-        refuse_duplicates(warehouse, rows, self._columns, [*clauses.unique_key, *times], "unique_key", hint)
+        if self._has_repeats:
+            refuse_duplicates(warehouse, rows, self._columns, [*clauses.unique_key, *times], "unique_key", hint)
         return self._flagged(rows)
 
     def _unknown(self, offered: str, held: str, known: str | None) -> str:
         """The offered rows that say something new."""
-        same_row = f"{self._hash(self._columns, 's')} = {self._hash(self._columns, 'strata_t')}"
-        same_key = self._same_key("s", "strata_t")
+        time = self._cdc if known else self._from
+        rows = known or (held if self._cdc else self._present(held))
+        listed = f"{self._key_names}, {time} AS strata_at, {self._hash(self._columns, 'strata_q')} AS strata_hash"
+        on, differs = self._same_key("s", "strata_t"), f"strata_t.strata_hash <> {self._hash(self._columns, 's')}"
         if self._cdc:
-            same_time = f"s.{self._cdc} = strata_t.{self._cdc if known else self._from}"
-            on, is_new = f"{same_key} AND {same_time}", f"{self._is_unmatched} OR NOT {same_row}"
+            on, is_new = f"{on} AND s.{self._cdc} = strata_t.strata_at", f"{self._is_unmatched} OR {differs}"
         else:
-            on = f"{same_key} AND strata_t.{self._to} IS NULL"
             is_new = (
                 f"({self._is_unmatched} AND s.strata_deletes = 0)"
-                f" OR (NOT {self._is_unmatched} AND (s.strata_deletes = 1 OR NOT {same_row}))"
+                f" OR (NOT {self._is_unmatched} AND (s.strata_deletes = 1 OR {differs}))"
             )
-        return f"SELECT s.* FROM {offered} AS s LEFT JOIN {known or held} AS strata_t ON {on} WHERE {is_new}"
+        narrow = f"(SELECT {listed} FROM {rows} AS strata_q)"
+        return f"SELECT s.* FROM {offered} AS s LEFT JOIN {narrow} AS strata_t ON {on} WHERE {is_new}"
 
     def _touched_keys(self, news: str, offered: str, held: str) -> str:
         """Those with news, those that have left the result, and those that may be back in it."""
