@@ -114,6 +114,10 @@ class BoundModel:
         """Of a view's inputs."""
         return {name: shape_of(rows) for name, rows in self.inputs.items()}
 
+    def ask_ahead(self) -> None:
+        """Asking the warehouse can fail, which must not happen inside the transaction of a refresh."""
+        _ = self.partition_keys, self.volatile
+
     def types_of(self, names: Sequence[str]) -> list[DataType]:
         types = {column.name: column.type for column in self.columns}
         return [types[name] for name in names]

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from strata_adapters.analysis.query import Query
 from strata_adapters.changes.bound_model import BoundModel
+from strata_adapters.changes.bound_python import UnknownColumns
 from strata_adapters.dialect import Dialect
 from strata_adapters.execution.materializations import materialization_of
 from strata_adapters.execution.results import Json, Report
@@ -40,6 +41,18 @@ def compile_models(
 
 
 def _compile(graph: Graph, dialect: Dialect, model: Model, typed: BoundModel | None, now: datetime) -> CompiledModel:
+    if model.code:
+        note = f"the Python code in {model.text.path} makes its rows"
+        return CompiledModel(model.name, "-- a Python model has no SQL", (note,))
+    try:
+        return _compile_sql(graph, dialect, model, typed, now)
+    except UnknownColumns:
+        return _compile_sql(graph, dialect, model, None, now)
+
+
+def _compile_sql(
+    graph: Graph, dialect: Dialect, model: Model, typed: BoundModel | None, now: datetime
+) -> CompiledModel:
     notes: list[str] = []
     query = _typed_query(dialect, model, typed, notes)
     tables = [_table(graph, dialect, name, notes) for name in model.slots]

@@ -68,6 +68,8 @@ def _verify(pipeline: Pipeline, model: Model) -> Verification:
         return Verification(model.name, Outcome.DIFFERENT, "it has not been built")
     if model.handed:
         return Verification(model.name, Outcome.UNCHECKED, f"it goes to dbt: {model.handed}")
+    if model.code:
+        return Verification(model.name, Outcome.UNCHECKED, "only a build runs a Python model's code")
     accumulates = materialization_of(model)[1].accumulates
     if accumulates or model.declared.staleness_ok:
         why = "a merged table keeps history" if accumulates else "staleness_ok lets it lag"

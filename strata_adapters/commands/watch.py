@@ -93,7 +93,9 @@ class Watch:
 def _input_stamps(graph: Graph | None) -> object:
     if graph is None:
         return None
-    stamps: list[object] = [stat_file(path) for path in sorted({model.text.path for model in graph.models.values()})]
+    paths = {model.text.path for model in graph.models.values()}
+    paths |= {str(path) for model in graph.models.values() if model.code for path in model.code.files}
+    stamps: list[object] = [stat_file(path) for path in sorted(paths)]
     for source in graph.sources.values():
         with suppress(StrataError):
             stamps.append(list_files(source, graph.folder))

@@ -76,7 +76,7 @@ class Following:
         fed = {name for name in ledger.inputs if self._is_fed(name, job, cursors)}
         if not (fed or self.copies or self._state.is_on_tables):
             return job
-        is_suited = suits(
+        is_suited = not model.code and suits(
             model, facts, judgement, found, job.plan, policy, is_handy=all(map(self._follows, found.changes))
         )
         rows_read = sum(record.total[0] for record in ledger.inputs.values())

@@ -9,10 +9,12 @@ import copy
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property, partial
+from threading import Event
 from typing import Self
 
 from strata_adapters.changes.ages import Ages
 from strata_adapters.changes.bound_model import BoundModel
+from strata_adapters.changes.bound_python import BoundPython
 from strata_adapters.changes.detection import Detection, Detector
 from strata_adapters.changes.input_set import InputSet
 from strata_adapters.changes.inventory import Inventory
@@ -64,6 +66,7 @@ class Pipeline:
         locked = selected if writes else None
         self.inputs = InputSet(warehouse, state, graph, inventory, locked, distrusts_files=policy.full_refresh)
         self._cache = cache
+        self._interrupted = Event()
         self._writes = writes
         self._keeps_content = not state.is_on_tables
         self.following = following = Following(warehouse, state, graph, inventory, policy, locked)
@@ -76,6 +79,11 @@ class Pipeline:
 
     def close(self) -> None:
         self.inputs.close()
+
+    def cancel(self) -> None:
+        """Stop what other threads are running, after Ctrl-C."""
+        self._interrupted.set()
+        self.warehouse.cancel()
 
     def reading(self, inputs: InputSet) -> Self:
         """The same tables and receipts, held against other inputs."""
@@ -120,7 +128,12 @@ class Pipeline:
 
     def bind(self, model: Model) -> BoundModel:
         traits = materialization_of(model)[1]
-        bound = BoundModel(model, traits, self.inputs.of(model), self.warehouse, self.policy, self._cache)
+        given = (model, traits, self.inputs.of(model), self.warehouse, self.policy, self._cache)
+        if model.code:
+            python = BoundPython(*given)
+            python.interrupted, python.last_columns = self._interrupted, self._last_columns(model)
+            return python
+        bound = BoundModel(*given)
         old = self.inventory.of(model).history if model.declared.merge and not self.policy.full_refresh else None
         bound.keep_as(old.columns if old and old.accumulated else ())
         return bound
@@ -268,6 +281,10 @@ class Pipeline:
         if new != old or ledger is not None:
             self.state.write(model.relation, new, ledger)
             self.inventory.record(model, new, ledger)
+
+    def _last_columns(self, model: Model) -> tuple[Column, ...]:
+        own = self.inventory.of(model).receipt
+        return own.columns if own and own.definition else self.columns_before(model)
 
     def _views_of(self, model: Model) -> tuple[Relation, ...]:
         readers = () if self.graph.grows else (self.graph.models[name] for name in self.graph.children[model.name])

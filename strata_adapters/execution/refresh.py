@@ -105,8 +105,7 @@ class Refresher:
     def _once(self, job: Job, checker: Checker, about: About, *, logs: bool) -> ModelResult:
         model, warehouse, kind = job.model, self._warehouse, materialization_of(job.model)[0]
         assert issubclass(kind, Materialization)
-        # Asking the warehouse can fail, which must not happen inside the transaction.
-        _ = job.bound.partition_keys, job.bound.volatile
+        job.bound.ask_ahead()
         self._state.prepare(None if job.facts.table else model.relation.schema)
         with Scratch.open(warehouse, model.relation) as scratch:
             conditions = Conditions(warehouse, scratch)

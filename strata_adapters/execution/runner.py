@@ -67,7 +67,7 @@ def run(pipeline: Pipeline, threads: int, listener: Listener) -> Report[ModelRes
         except BaseException:
             # A worker may be between statements, so keep interrupting until each has rolled back.
             while running:
-                pipeline.warehouse.cancel()
+                pipeline.cancel()
                 running = wait(running, timeout=0.05).not_done
             raise
     clear_out(pipeline)

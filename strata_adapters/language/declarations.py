@@ -96,8 +96,18 @@ class CheckDeclaration:
 
 
 @dataclass(frozen=True)
+class PythonClauses:
+    inputs: tuple[Text, ...] = ()
+    #: The author's word that each partition follows from the inputs' rows of the same key.
+    independent_partitions: bool = False
+
+
+@dataclass(frozen=True)
 class ModelDeclaration:
-    """Exactly one of `sql`, `sql_file` and `copy_of` (the `from` clause) is set. `merge` is None for `replace`."""
+    """Exactly one of `sql`, `sql_file` and `copy_of` (the `from` clause) is set. `merge` is None for `replace`.
+
+    With `python`, the file that `sql_file` names holds Python.
+    """
 
     name: Text
     sql: Text | None = None
@@ -126,12 +136,13 @@ class ModelDeclaration:
     renamed_from: tuple[Text, ...] = ()
     #: The file that declares it, from the project's folder, with `/`.
     file: str = ""
+    python: PythonClauses | None = None
 
     @property
     def needs_table(self) -> bool:
         """Whether it has a clause that a view cannot have."""
         timed = self.freshness != FreshnessClauses() or self.staleness_ok or self.at_most_every or self.due_by
-        return bool(self.partition_by or self.merge or timed)
+        return bool(self.partition_by or self.merge or timed or self.python)
 
 
 Declaration = SourceDeclaration | ContractDeclaration | ModelDeclaration

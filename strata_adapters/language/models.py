@@ -27,6 +27,7 @@ from strata_adapters.language.publishing import (
     SCHEMA,
     TAGS,
 )
+from strata_adapters.language.python import PYTHON, PYTHON_CLAUSES, check_python_model, python_clauses
 from strata_adapters.language.scanner import Scanner, mistake, one_of
 from strata_adapters.language.sql_block import read_sql_block
 from strata_adapters.language.thresholds import (
@@ -48,7 +49,7 @@ def read_model(scanner: Scanner) -> ModelDeclaration:
     model = ModelDeclaration(
         name,
         sql=clauses.get(SQL),
-        sql_file=clauses.get(SQL_FILE),
+        sql_file=clauses.get(SQL_FILE) or clauses.get(PYTHON),
         copy_of=clauses.get(FROM),
         contract=contract,
         partition_by=clauses.get(PARTITION_BY) or (),
@@ -69,7 +70,10 @@ def read_model(scanner: Scanner) -> ModelDeclaration:
         grants=clauses.get(GRANTS),
         column_descriptions=clauses.get(COLUMNS) or (),
         renamed_from=clauses.get(RENAMED_FROM) or (),
+        python=python_clauses(clauses),
     )
+    if model.python:
+        check_python_model(model, clauses, FROZEN_AFTER, BATCH_SIZE, *(MERGE_CLAUSES if model.merge else ()))
     if model.materialized == "view" and model.needs_table:
         [clause, *_] = clauses.among(*_OF_TABLES)
         hint = "A view stores no rows, and is always current. Remove the clause, or make the model a table."
@@ -99,13 +103,13 @@ def _read_contract_name(scanner: Scanner) -> Text | None:
 
 
 def _check_one_body(name: Text, clauses: Clauses) -> None:
-    bodies = clauses.among(SQL, SQL_FILE, FROM)
+    bodies = clauses.among(SQL, SQL_FILE, FROM, PYTHON)
     if not bodies:
-        hint = 'Add sql { select ... }, sql_file: "name.sql" or from TABLE.'
+        hint = 'Add sql { select ... }, sql_file: "name.sql", from TABLE or python: "name.py".'
         raise mistake(name, f"model '{name.value}' has no SQL", hint)
     if len(bodies) > 1:
         message = f"model '{name.value}' has both '{bodies[0].keyword}' and '{bodies[1].keyword}'"
-        raise clauses.error(bodies[1], message, "Keep one of sql, sql_file and from.")
+        raise clauses.error(bodies[1], message, "Keep one of sql, sql_file, from and python.")
 
 
 def _check_can_freeze(model: ModelDeclaration, clauses: Clauses) -> None:
@@ -151,4 +155,5 @@ _CLAUSES = by_keyword(
     *CATALOG_CLAUSES,
     *MERGE_CLAUSES,
     *PUBLISHING_CLAUSES,
+    *PYTHON_CLAUSES,
 )

@@ -60,9 +60,10 @@ def contract_casts(model: Model, columns: Sequence[Column], dialect: Dialect) ->
         # Where queries have only one decimal type, as on BigQuery, that type is what the contract names.
         is_that_type = column.type == dialect.parse_type(dialect.type_sql(promised.type))
         if not is_that_type and not widens(column.type, promised.type):
+            where = "code" if model.code else "SQL"
             raise ModelError(
                 f"the contract says {promised.name.value} is {promised.type}, but the result has {column.type}",
-                hint=f"That could lose data, so cast it in the SQL, or change the contract. {KEPT}",
+                hint=f"That could lose data, so cast it in the {where}, or change the contract. {KEPT}",
                 position=promised.name.position(),
             )
         if promised.type.kind in (Kind.INTEGER, Kind.FLOAT, Kind.DECIMAL) and column not in versions:

@@ -9,8 +9,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from strata_adapters.analysis.query import Query
-from strata_adapters.language.declarations import ContractColumn, MergeClauses, ModelDeclaration, Text
+from strata_adapters.language.declarations import ContractColumn, MergeClauses, ModelDeclaration, PythonClauses, Text
 from strata_adapters.project.graph import Source
+from strata_adapters.project.python_code import PythonCode
 from strata_adapters.receipts import digest
 
 #: Marks a translation by the lists. A table without it was built from whatever sqlglot wrote.
@@ -42,6 +43,11 @@ def define(
     digests = {aspect: digest(value) for aspect, value in aspects.items() if value}
     digests |= {TRANSLATION: "1"} if query.foreign else {}
     return {"sql": query.digest, "words": query.words} | digests | partition_aspect(keys)
+
+
+def python_aspects(clauses: PythonClauses, code: PythonCode, slots: Sequence[str]) -> dict[str, str]:
+    names = sorted(zip((text.value for text in clauses.inputs), slots, strict=True))
+    return {"file": code.digest, "config": digest([names, clauses.independent_partitions])}
 
 
 def partition_aspect(keys: Sequence[str]) -> dict[str, str]:

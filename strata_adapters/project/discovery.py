@@ -120,7 +120,7 @@ def read_declarations(location: Location, backslash_escapes: bool = False) -> De
             if isinstance(declaration, SourceDeclaration):
                 found.sources[key] = declaration
             elif declaration.sql_file:
-                sql = _read_sql_file(declaration.sql_file, (location.folder, file.parent))
+                sql = _read_model_file(declaration.sql_file, (location.folder, file.parent), bool(declaration.python))
                 found.models[key] = replace(declaration, sql=sql, file=place)
             else:
                 found.models[key] = replace(declaration, file=place)
@@ -141,26 +141,27 @@ def _refuse_duplicate(
         raise mistake(name, message, f"Rename or remove one of them.{case_note}")
 
 
-def _read_sql_file(name: Text, folders: tuple[Path, ...]) -> Text:
+def _read_model_file(name: Text, folders: tuple[Path, ...], is_python: bool) -> Text:
+    language, ending, body = ("Python", "py", "def model(inputs)") if is_python else ("SQL", "[sS][qQ][lL]", "a SELECT")
     # A project typed on Windows has to run elsewhere too.
     candidates = [folder / name.value.replace("\\", "/") for folder in folders]
     path = next(filter(os.path.lexists, candidates), None)
     if path is None:
-        hint = _similar_file(candidates) or f"A relative path starts at the project's folder, {folders[0]}."
-        raise mistake(name, f"the SQL file '{name.value}' does not exist", hint)
+        hint = _similar_file(candidates, ending) or f"A relative path starts at the project's folder, {folders[0]}."
+        raise mistake(name, f"the {language} file '{name.value}' does not exist", hint)
     shown = shown_path(path)
     try:
         content = read_text(path, shown)
     except ProjectError as error:
         raise mistake(name, error.message, error.hint) from None
     if not content.strip():
-        raise mistake(name, f"the SQL file {shown} is empty", "Write a SELECT in it.")
+        raise mistake(name, f"the {language} file {shown} is empty", f"Write {body} in it.")
     return Text(content, shown, content, 0)
 
 
-def _similar_file(candidates: list[Path]) -> str | None:
+def _similar_file(candidates: list[Path], ending: str) -> str | None:
     try:
-        neighbours = [file.name for path in candidates for file in path.parent.glob("*.[sS][qQ][lL]")]
+        neighbours = [file.name for path in candidates for file in path.parent.glob(f"*.{ending}")]
     except (OSError, ValueError):
         return None
     return did_you_mean(candidates[0].name, neighbours)

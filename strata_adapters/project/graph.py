@@ -24,6 +24,7 @@ from strata_adapters.language.declarations import (
 )
 from strata_adapters.language.freshness import Cutoff, Freshness
 from strata_adapters.project.folders import relative_path
+from strata_adapters.project.python_code import PythonCode
 from strata_adapters.receipts import digest
 from strata_adapters.tables import Relation
 
@@ -98,6 +99,8 @@ class Model:
     moves_to: Relation | None = None
     #: Whether its table waits to be moved, or has just been.
     is_renamed: bool = False
+    #: Of a Python model, whose `query` only says that it reads all of each input.
+    code: PythonCode | None = None
 
     @property
     def freshness(self) -> Freshness:
@@ -135,6 +138,9 @@ class Model:
 
     def locate(self, word: str) -> Position:
         """Where a name first stands in the model's SQL; failing that, where the SQL starts."""
+        if (python := self.declared.python) and (file := self.declared.sql_file):
+            named = (text for text in python.inputs if word and text.value.lower().strip('"').endswith(word.lower()))
+            return next(named, file).position()
         return locate(self.text, word)
 
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from strata_adapters.analysis.query import Query, Reads, Reference
+from strata_adapters.analysis.query import Query, Reads, Reference, slot
 from strata_adapters.dialect import Dialect
 from strata_adapters.errors import ProjectError
 from strata_adapters.files import FileOptions
@@ -21,9 +21,10 @@ from strata_adapters.language.declarations import (
 )
 from strata_adapters.language.freshness import Cutoff
 from strata_adapters.project.compiler import BACKTICK_DIALECTS, Compiler
-from strata_adapters.project.definition import define
+from strata_adapters.project.definition import define, python_aspects
 from strata_adapters.project.discovery import Declarations
 from strata_adapters.project.graph import OWN_ROWS, Check, Graph, Model, Source, in_order
+from strata_adapters.project.python_code import read_code
 from strata_adapters.project.templating import JinjaScope, render
 from strata_adapters.receipts import digest
 from strata_adapters.tables import Relation
@@ -65,7 +66,7 @@ class Linker:
     def link(self, folder: Path) -> Graph:
         for declared in self._declarations.sources.values():
             self._sources[declared.name.value] = self._source(declared)
-        models = {model.name: model for model in map(self._model, self._declarations.models.values())}
+        models = {each.name.value: self._model(each, folder) for each in self._declarations.models.values()}
         _refuse_shared_tables(models)
         promisers: list[SourceDeclaration | ModelDeclaration] = [*self._declarations.sources.values()]
         promisers += self._declarations.models.values()
@@ -113,14 +114,31 @@ class Linker:
             return self._quote(part)
         return self._quote(self._compiler.dialect.fold(part)) if quote_all else part
 
-    def _model(self, declared: ModelDeclaration) -> Model:
+    def _query(self, declared: ModelDeclaration) -> tuple[Query, str, bool]:
+        """With the SQL that it was made from, and whether that holds a secret."""
+        if declared.python:
+            return self._reading_all(declared.python.inputs), "", False
         if declared.copy_of is not None:
             origin, sql, secret = declared.copy_of, f"SELECT * FROM {self._copied(declared.copy_of)}", False
         else:
             assert declared.sql is not None
             rendered = render(declared.sql, self._scope)
             origin, sql, secret = declared.sql, rendered.sql, rendered.holds_secret
-        query = self._compiler.query(sql, origin, secret=secret)
+        return self._compiler.query(sql, origin, secret=secret), sql, secret
+
+    def _reading_all(self, names: Sequence[Text]) -> Query:
+        references: list[Reference] = []
+        for name in names:
+            found = self._compiler.query(f"SELECT * FROM {self._copied(name)}", name).references
+            if len(found) != 1:
+                hint = "Name a model, a source or a table."
+                raise ProjectError(f"{name.value} cannot be an input", hint=hint, position=name.position())
+            references += found
+        template = f"SELECT * FROM {', '.join(map(slot, range(len(names))))}" if names else "SELECT 1"
+        return Query(template, "python", tuple(references), (Reads(star=True),) * len(names))
+
+    def _model(self, declared: ModelDeclaration, folder: Path) -> Model:
+        query, sql, secret = self._query(declared)
         slots = tuple(self._input(reference) for reference in query.references)
         reads: dict[str, Reads] = {}
         for name, columns in zip(slots, query.reads, strict=True):
@@ -133,6 +151,8 @@ class Linker:
         is_view = declared.materialized == "view" and not any(source.patterns for source in sources)
         checks = [*declared.checks, *(_promises(declared, contract) if is_view else ())]
         definition = define(declared, sql, query, keys, contract, sources, *settings)
+        code = read_code(declared.sql, folder) if declared.python and declared.sql else None
+        definition |= python_aspects(declared.python, code, slots) if declared.python and code else {}
         return Model(
             name=declared.name.value,
             relation=self._relation(declared),
@@ -150,6 +170,7 @@ class Linker:
             checks=tuple(self._check(check, declared.name.value) for check in checks),
             is_view=is_view,
             former=self._former(declared),
+            code=code,
         )
 
     def _relation(self, declared: ModelDeclaration) -> Relation:

@@ -20,6 +20,8 @@ ColumnsOf = Callable[[str], Sequence[str] | None]
 
 def trace_model(model: Model, dialect: Dialect, columns_of: ColumnsOf) -> list[Traced]:
     """Sources are named as in `model.reads`."""
+    if model.code:
+        return untraced(model.reads)
     from sqlglot import parse_one
     from sqlglot.errors import SqlglotError
 

@@ -66,3 +66,29 @@ def a_renamed_model_keeps_its_merged_rows(lab: Lab) -> None:
     lab.model("new", "select id from $raw", f"{merging} renamed_from: $m")
     lab.run()
     assert lab.rows("new") == before + lab.expected("id int64", (6,))
+
+
+_PASSES_ON = """
+def model(inputs):
+    [rows] = inputs.values()
+    return rows.append_column("given", [[rows.num_rows] * rows.num_rows])
+"""
+
+
+@behaviour
+def a_python_model_gets_and_gives_exact_values_of_changed_partitions(lab: Lab) -> None:
+    columns = "id int64, ds date, g string, d decimal, f float64, b bool, t timestamp, z timestamptz"
+    first = (2**53 + 1, "2025-01-01", "it's é", "-0.05", 0.1, "true", "2025-01-01 01:02:03.000004")
+    rows = [(*first, "2025-01-01 23:00:00+00:00"), (2, "2025-01-02", "", *[None] * 5), (3, *[None] * 7)]
+    lab.table("raw", columns, *rows)
+    (lab.folder / "m.py").write_text(_PASSES_ON)
+    lab.declare("m", 'model $m { python: "m.py" inputs [$raw] partition_by [ds] independent_partitions: true }')
+    if lab.warehouse.how_to_load:
+        assert "cannot be loaded" in (lab.attempt()[lab.name("m")].error or "")
+        return
+    lab.run()
+    assert lab.rows("m") == lab.expected(f"{columns}, given int64", *((*row, 3) for row in rows))
+    lab.update("raw", {"id": 4}, id=2)
+    assert lab.refresh().partitions == [["2025-01-02"]]
+    assert lab.rows("m") == lab.expected(f"{columns}, given int64", (*rows[0], 3), (4, *rows[1][1:], 1), (*rows[2], 3))
+    assert lab.refresh().action == "skipped"

@@ -18,7 +18,7 @@ from strata_adapters.tables import Column, find_column
 
 class Table(Materialization):
     @classmethod
-    def claim(cls, model: Model) -> Traits:
+    def claim(cls, model: Model) -> Traits | None:
         return Traits("replace")
 
     def stage(self) -> Staging:
@@ -30,9 +30,9 @@ class Table(Materialization):
         )
         return Staging(Scope())
 
-    def _stage_partitions(self, slices: frozenset[Slice]) -> Staging:
-        """Each aligned or ranged input is cut down to the files, and then the rows, that the slices depend on."""
-        bound, detection, frozen = self._bound, self._job.detection, self._job.plan.frozen
+    def _cut_down(self, slices: frozenset[Slice]) -> tuple[dict[str, str], dict[str, str]]:
+        """A table and a filter for each aligned or ranged input: the files, and the rows, that the slices need."""
+        bound, detection = self._bound, self._job.detection
         assert detection.ledger is not None
         tables, filters = {}, {}
         for name, rows in bound.inputs.items():
@@ -45,6 +45,11 @@ class Table(Materialization):
                 ]
                 filters[name] = self._conditions.within(bound.probe(name, edge).keys, read)
                 tables[name] = f"(SELECT * FROM {rows.table(needed)} AS strata_i WHERE {filters[name]})"
+        return tables, filters
+
+    def _stage_partitions(self, slices: frozenset[Slice]) -> Staging:
+        bound, detection, frozen = self._bound, self._job.detection, self._job.plan.frozen
+        tables, filters = self._cut_down(slices)
         where = self._conditions.within(bound.partition_terms, slices)
         where += f" AND {self._conditions.not_frozen(bound.partition_terms, frozen)}" if frozen else ""
         try:
