@@ -134,7 +134,8 @@ class Environment:
             warehouse.drop_schema(warehouse.state_schema)
 
     def _place(self, relation: Relation) -> Relation:
-        return Relation(relation.name, _named(self.production, f"{relation.schema}__{self.name}"))
+        schema = relation.schema or self.production.schema  # a query on a lake leaves the default one out
+        return Relation(relation.name, _named(self.production, f"{schema}__{self.name}"))
 
     def _schemas(self) -> list[str]:
         select = f"SELECT * FROM {self.warehouse.dialect.relation(self._mark)}"

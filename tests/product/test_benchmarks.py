@@ -11,7 +11,7 @@ sys.path.append(str(Path(__file__).parents[2]))
 
 import pytest
 
-from benchmarks import shop
+from benchmarks import history, shop
 from benchmarks.branching import tools
 from benchmarks.branching import workload as branching
 from benchmarks.branching.trial import Trial
@@ -125,6 +125,17 @@ def test_a_branch_counts_what_each_tool_built_and_marks_wrong_tables(tmp_path):
 def test_a_promotion_that_evaluates_sql_stops_the_benchmark(tmp_path):
     with pytest.raises(BenchmarkError, match=r"promotion sent the SQL of order_lines$"):
         branch(tmp_path, [Rebuilding], ["No row changes"])
+
+
+@pytest.mark.slow
+def test_scd2_is_right_only_if_the_peer_keeps_the_same_history(tmp_path):
+    idle = tmp_path / "bin/dbt"
+    idle.parent.mkdir()
+    table = "create table if not exists history as select *, updated_at as dbt_valid_from, null::timestamp as dbt_valid_to"
+    idle.write_text(f"#!{sys.executable}\nimport duckdb\nduckdb.connect({DATABASE!r}).sql('{table} from customers')")
+    idle.chmod(0o755)
+    rows = history.race(50, 1, Environment(Path(sys.executable).parent), Environment(idle.parent), tmp_path)
+    assert [figure["right"] for figure in rows["Strata"].values()] == [True, False, False]
 
 
 def test_a_repeat_finds_the_very_files_that_the_first_run_found(tmp_path):
