@@ -68,7 +68,7 @@ SYNTAX = [
 ]
 MODEL_CLAUSES = [
     ("^partiton_by [ds]", "Did you mean 'partition_by'?"),
-    ("^colour: red", "Write one of: sql,"),
+    ("^weight: red", "Write one of: sql,"),
     ("freshness 1h\n^freshness 2h", "also on line 1"),
     ("^sql { select 1 }", "both 'from' and 'sql'"),
     ("staleness_ok ^ture", "Did you mean 'true'?"),

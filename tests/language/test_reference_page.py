@@ -29,4 +29,5 @@ def test_language_examples_parse_and_render(example):
 @pytest.mark.parametrize("example", examples("toml"), ids=lambda text: text[:20])
 def test_settings_examples_load(example, tmp_path):
     (tmp_path / "strata.toml").write_text(example)
+    (tmp_path / "models/staging").mkdir(parents=True)
     assert load_config(tmp_path).target().url()

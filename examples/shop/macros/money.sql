@@ -1,0 +1,1 @@
+{% macro euros(cents) %}cast({{ cents }} * 0.01 as decimal(18, 2)){% endmacro %}
