@@ -1,6 +1,6 @@
 """Which edge each SQL shape gets, and the words that explain it."""
 
-import os
+import re
 from pathlib import Path
 
 import pytest
@@ -29,17 +29,16 @@ def test_shape(edges, name):
     assert all(edge.why for edge in found.values() if edge.kind == "broadcast")
 
 
-def test_the_docs_table_is_the_shapes():
-    """After changing a shape, run this with STRATA_WRITE_DOCS=1."""
-    page = Path(__file__).parents[2] / "docs" / "sql-shapes.md"
-    rows = [
-        f"| {name} | `{s.sql.format(a='a', b='b')}` | {s.a} | {s.b or ''} | {s.today or ''} |\n"
-        for name, s in SHAPES.items()
-    ]
-    introduction, rule, _ = page.read_text().partition("|---|---|---|---|---|\n")
-    if os.environ.get("STRATA_WRITE_DOCS"):
-        page.write_text(introduction + rule + "".join(rows))
-    assert page.read_text() == introduction + rule + "".join(rows)
+def test_the_manuals_shapes_have_the_edges_that_it_shows(box, edges):
+    box.sql("create table orders (id int, ds date, ts timestamp, customer_id int, amount bigint)")
+    box.sql("create table customers (customer_id int, ds date, city text)")
+    page = (Path(__file__).parents[2] / "docs/sql-shapes.md").read_text()
+    rows = re.findall(r"^\| [^`|]+ \| `(select .*)` \|(.*)\|(.*)\|$", page, re.MULTILINE)
+    assert len(rows) == 15
+    for sql, *shown in rows:
+        found = edges(sql)
+        kinds = [kind_of(found[table]) if table in found else "" for table in ("orders", "customers")]
+        assert kinds == [each.strip() for each in shown], sql
 
 
 @pytest.mark.parametrize(

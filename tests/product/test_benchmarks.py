@@ -131,7 +131,9 @@ def test_a_promotion_that_evaluates_sql_stops_the_benchmark(tmp_path):
 def test_scd2_is_right_only_if_the_peer_keeps_the_same_history(tmp_path):
     idle = tmp_path / "bin/dbt"
     idle.parent.mkdir()
-    table = "create table if not exists history as select *, updated_at as dbt_valid_from, null::timestamp as dbt_valid_to"
+    table = (
+        "create table if not exists history as select *, updated_at as dbt_valid_from, null::timestamp as dbt_valid_to"
+    )
     idle.write_text(f"#!{sys.executable}\nimport duckdb\nduckdb.connect({DATABASE!r}).sql('{table} from customers')")
     idle.chmod(0o755)
     rows = history.race(50, 1, Environment(Path(sys.executable).parent), Environment(idle.parent), tmp_path)

@@ -1,6 +1,7 @@
 """The manual's examples work, and its links lead somewhere."""
 
 import ast
+import json
 import os
 import re
 import shlex
@@ -98,7 +99,8 @@ def test_every_command_has_an_example_that_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     commands = [words[1:] for words in shell_lines(DOCS / "command-line.md") if words[:1] == ["strata"]]
     assert [words for words in commands if main(words) != 0] == []
-    assert {words[0] for words in commands} == set(COMMANDS) - {"catalog", "serve", "test", "diff", "promote", "env"}
+    elsewhere = {"catalog", "serve", "test", "diff", "promote", "env"}
+    assert {words[0] for words in commands} == set(COMMANDS) - elsewhere
 
 
 LAKE_PAGES = ["catalog.md", "governance.md"]
@@ -181,3 +183,11 @@ def test_relative_links_resolve(page):
 
     links = re.findall(r"\]\(([^):\s]+)\)", prose(page))
     assert [link for link in links if not resolves(link)] == []
+
+
+def test_the_site_builds_with_every_page_in_its_menu_and_its_search(tmp_path):
+    run_in_a_shell(f"mkdocs build --site-dir '{tmp_path}'", ROOT)
+    found = {entry["location"] for entry in json.loads((tmp_path / "search/search_index.json").read_text())["docs"]}
+    pages = {str(page.relative_to(ROOT).with_suffix(".html")) for page in DOCS.rglob("*.md")}
+    menu = (tmp_path / "index.html").read_text().split("</nav>")[0]
+    assert [page for page in pages if page not in found or f'href="{page}"' not in menu] == []

@@ -1,6 +1,7 @@
-"""The README's install lines, in fresh environments outside the checkout."""
+"""The README's install lines and the tutorial, in fresh environments outside the checkout."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -61,8 +62,17 @@ def packages(origin):
     }[origin]
 
 
-@pytest.mark.parametrize("installer", ["pip", "uv pip"])
-@pytest.mark.parametrize("origin", ORIGINS)
+@pytest.mark.parametrize("origin", ["git", "wheels"])
+def test_the_tutorial_works_as_written(checkout, tmp_path, origin):
+    blocks = re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / "docs/tutorial.md").read_text(), re.MULTILINE | re.DOTALL)
+    from_git, from_wheels, *steps = (code for language, code in blocks if language == "sh")
+    script = f"set -e; CHECKOUT='{checkout}'\n" + (from_git if origin == "git" else from_wheels) + "".join(steps)
+    printed = succeed(script, tmp_path)
+    shown = [line for language, code in blocks if language == "text" for line in code.splitlines()]
+    assert [line for line in [*shown, "The run failed.", "Wrote report.html"] if line not in printed] == []
+
+
+@pytest.mark.parametrize(("origin", "installer"), [("checkout", "pip"), *((origin, "uv pip") for origin in ORIGINS)])
 def test_one_command_installs_a_working_strata(checkout, tmp_path, origin, installer):
     arguments = f"install {' '.join(packages(origin))}"
     assert f"pip {arguments}" in (ROOT / "README.md").read_text()
