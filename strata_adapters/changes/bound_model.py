@@ -14,7 +14,7 @@ from strata_adapters.analysis.query import Query, clock_text_cause
 from strata_adapters.changes.fingerprints import Probe, fingerprint
 from strata_adapters.changes.inputs import Input, TableInput, shape_of
 from strata_adapters.changes.predicates import Term, terms_of
-from strata_adapters.errors import ModelError, ProjectError, WarehouseError
+from strata_adapters.errors import WarehouseError
 from strata_adapters.keys import key_columns
 from strata_adapters.language.declarations import MergeClauses
 from strata_adapters.partitioning import Partition, PartitionKey
@@ -22,10 +22,8 @@ from strata_adapters.planning.facts import Traits
 from strata_adapters.planning.policy import Policy
 from strata_adapters.project.cache import Cache
 from strata_adapters.project.contracts import check_clause_columns, contract_casts, version_columns, with_casts
-from strata_adapters.project.definition import TRANSLATION
 from strata_adapters.project.graph import Model
 from strata_adapters.project.typed_queries import Typing
-from strata_adapters.receipts import Receipt
 from strata_adapters.tables import Column, DataType, Kind, find_column
 from strata_adapters.warehouse import Warehouse
 
@@ -64,15 +62,6 @@ class BoundModel:
         """The model's query, translated for the types that its inputs have."""
         model = self.model
         return self.typing.query(model.query, model.text, model.slots, lambda name: self.inputs[name].columns)
-
-    def was_mistranslated(self, receipt: Receipt) -> bool:
-        """Whether an earlier release built the table, and from other SQL than it would be built from now."""
-        if self.model.query.foreign is None or receipt.definition.get(TRANSLATION):
-            return False
-        try:
-            return not self.typing.was_translated_alike(self.model.query, self.query)
-        except (ModelError, ProjectError):  # building it will say what is wrong
-            return True
 
     def select(self, tables: Mapping[str, str] | None = None) -> str:
         """The model's SQL with its contract's casts, over these table expressions or else over the whole inputs."""

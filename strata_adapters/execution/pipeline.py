@@ -19,7 +19,7 @@ from strata_adapters.changes.detection import Detection, Detector
 from strata_adapters.changes.input_set import InputSet
 from strata_adapters.changes.inventory import Inventory
 from strata_adapters.changes.newest import NewestValues
-from strata_adapters.errors import ModelError, StrataError, WarehouseError, did_you_mean
+from strata_adapters.errors import ModelError, ProjectError, StrataError, WarehouseError, did_you_mean
 from strata_adapters.execution.annotations import annotate
 from strata_adapters.execution.batching import in_batches
 from strata_adapters.execution.checks import Checker, with_checks
@@ -39,6 +39,7 @@ from strata_adapters.planning.timing import Timing, held_note, timing
 from strata_adapters.planning.views import plan_view
 from strata_adapters.project.cache import Cache
 from strata_adapters.project.contracts import require_instant
+from strata_adapters.project.definition import TRANSLATION
 from strata_adapters.project.graph import Graph, Model
 from strata_adapters.provenance import Labels
 from strata_adapters.receipts import Ledger, Receipt
@@ -120,11 +121,22 @@ class Pipeline:
             stale_parents=tuple(stale_parents),
             expired_sources=self._ages.expired_sources(model),
             check_inputs=check_inputs,
+            mistranslated=self._was_mistranslated(model, own.receipt),
         )
         judgement = judge(model, facts, self.policy)
         if own.table and model.declared.freshness.column and judgement.need is not Need.START_OVER:
             require_instant(own.table.columns, model.declared.freshness.column)
         return facts, judgement
+
+    def _was_mistranslated(self, model: Model, receipt: Receipt | None) -> bool:
+        """Whether an earlier release built the table, and from other SQL than it would be built from now."""
+        if receipt is None or model.query.foreign is None or TRANSLATION in receipt.definition:
+            return False
+        try:
+            bound = self.bind(model)
+            return not bound.typing.was_translated_alike(model.query, bound.query)
+        except (*MODEL_ERRORS, ProjectError):  # building it will say what is wrong
+            return True
 
     def bind(self, model: Model) -> BoundModel:
         traits = materialization_of(model)[1]

@@ -31,7 +31,8 @@ def test_an_hour_of_trade_refreshes_every_table_by_key_and_keeps_history(box, sh
     assert box.strata("verify").code == 0
 
     holds = """select
-      (select sum(owed) * 100 from reports.debtors) = (select sum(owed_cents) from customer_accounts where owed_cents > 0),
+      (select sum(owed) * 100 from reports.debtors)
+        = (select sum(owed_cents) from customer_accounts where owed_cents > 0),
       (select count(*) from payments_ever_made) > (select count(*) from raw.payments),
       (select count(*) from customer_moves where valid_to is not null) > 0,
       (select round(sum(share), 9) from city_shares) = 1"""

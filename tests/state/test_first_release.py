@@ -164,6 +164,24 @@ def test_a_change_that_precedes_the_first_run_is_refreshed_in_part(old):
     assert_a_change_refreshes_only_its_partition(old.upgrade())
 
 
+@pytest.mark.xdist_group("places on postgres")
+def test_only_a_model_whose_translation_was_wrong_is_rebuilt(tmp_path, new_postgres_database, release_environment):
+    old = FirstRelease("postgres", tmp_path, new_postgres_database(), release_environment)
+    old.write(f'warehouse = "{old.url}"', "strata.toml")
+    old.write("""model start { sql { select substring(word, -2, 2) as part from words } }
+    model plain { sql { select word, count(*) as n from words where word <> 'x' group by word } }""")
+    old.sql("create table words as select 'hello'::text as word")
+    old.answer("run")
+    place = old.upgrade()
+    place.write(f'warehouse = "{old.url}"', "strata.toml")
+    assert place.select("select part from start") == [("",)]
+    assert place.project.status()["start"].reasons[0].detail == "the translation of its SQL changed"
+    done = actions(place.run())
+    assert done["start"] == "built" and done["plain"] in ("skipped", "verified")
+    assert place.select("select part from start") == [("lo",)]
+    assert set(actions(place.run()).values()) == {"skipped"}
+
+
 @pytest.mark.parametrize("old", ["lake"], indirect=True)
 def test_a_lakes_index_opens_whole(old, monkeypatch):
     old.write("id,name\n1,Ada\n", "people.csv")
