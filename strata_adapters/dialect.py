@@ -154,5 +154,11 @@ class Dialect:
         return None
 
 
+def no_rows(dialect: Dialect, columns: Sequence[Column]) -> str:
+    """A query that has these columns, and no rows."""
+    nulls = (f"{dialect.cast('NULL', column.type)} AS {dialect.quote(column.name)}" for column in columns)
+    return f"SELECT * FROM (SELECT {', '.join(nulls)}) AS strata_q WHERE 1 = 0"
+
+
 def listed_columns(dialect: Dialect, columns: Sequence[Column]) -> str:
     return ", ".join(dialect.quote(column.name) for column in columns)

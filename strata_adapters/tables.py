@@ -100,6 +100,11 @@ def find_column(columns: Iterable[Column], name: str) -> Column | None:
     return next((column for column in matches if column.name == name), matches[0] if matches else None)
 
 
+def typed_names(columns: Iterable[Column]) -> list[tuple[str, str]]:
+    """The name of each, and its type as text."""
+    return [(column.name, str(column.type)) for column in columns]
+
+
 def same_columns(some: Iterable[Column], others: Iterable[Column]) -> bool:
     """By name and kind, since a catalog and a query may spell one type in two ways."""
     return [(c.name, c.type.kind) for c in some] == [(c.name, c.type.kind) for c in others]

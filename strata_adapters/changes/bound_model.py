@@ -14,6 +14,7 @@ from strata_adapters.analysis.query import Query, clock_text_cause
 from strata_adapters.changes.fingerprints import Probe, fingerprint
 from strata_adapters.changes.inputs import Input, TableInput, shape_of
 from strata_adapters.changes.predicates import Term, terms_of
+from strata_adapters.dialect import no_rows
 from strata_adapters.errors import WarehouseError
 from strata_adapters.keys import key_columns
 from strata_adapters.language.declarations import MergeClauses
@@ -119,8 +120,7 @@ class BoundModel:
         columns, dialect = self.stored_columns, self._dialect
         for expression, text in zip(self.model.partition_by, self.model.declared.partition_by, strict=False):
             self.typing.check_key(self.model.query, expression, text, columns)
-        nulls = ", ".join(f"{dialect.cast('NULL', each.type)} AS {dialect.quote(each.name)}" for each in columns)
-        select = self.select(self._rowless) if columns == self.columns else f"SELECT {nulls}"
+        select = self.select(self._rowless) if columns == self.columns else no_rows(dialect, columns)
         return self._warehouse.typed_keys(self.model.partition_by, select, columns)
 
     @property

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +13,7 @@ from strata_adapters.analysis.edges import Cause, Edge, InputKey
 from strata_adapters.analysis.grain import Grain
 from strata_adapters.changes.bound_model import BoundModel
 from strata_adapters.changes.predicates import terms_of
+from strata_adapters.dialect import no_rows
 from strata_adapters.errors import ModelError, WarehouseError
 from strata_adapters.keys import key_columns
 from strata_adapters.language.declarations import Text
@@ -45,7 +46,9 @@ class BoundPython(BoundModel):
                 position=self.model.declared.name.position(),
             )
         held = [find_column(promised, each.name) or each for each in self.last_columns]
-        return self._warehouse.describe(self.nulls([*held, *(c for c in promised if not find_column(held, c.name))]))
+        return self._warehouse.describe(
+            no_rows(self._dialect, [*held, *(c for c in promised if not find_column(held, c.name))])
+        )
 
     @property
     def stored_columns(self) -> tuple[Column, ...]:
@@ -56,11 +59,13 @@ class BoundPython(BoundModel):
         """Those that `partition_by` reads. Changes are sorted by them before the code runs."""
         pairs = zip(self.model.partition_by, self.model.declared.partition_by, strict=True)
         named = {name.lower(): self._key_column(name, text) for key, text in pairs for name in key_columns(key)}
-        return self._warehouse.describe(self.nulls(list(named.values()))) if named else ()
+        return self._warehouse.describe(no_rows(self._dialect, list(named.values()))) if named else ()
 
     @cached_property
     def partition_keys(self) -> tuple[PartitionKey, ...]:
-        return self._warehouse.typed_keys(self.model.partition_by, self.nulls(self.key_columns), self.key_columns)
+        return self._warehouse.typed_keys(
+            self.model.partition_by, no_rows(self._dialect, self.key_columns), self.key_columns
+        )
 
     @cached_property
     def grain(self) -> Grain:
@@ -88,11 +93,6 @@ class BoundPython(BoundModel):
 
     def ask_ahead(self) -> None:
         _ = self.partition_keys, self.opens_files
-
-    def nulls(self, columns: Sequence[Column]) -> str:
-        """A query that has these columns, and no rows."""
-        listed = (f"{self._dialect.cast('NULL', c.type)} AS {self._dialect.quote(c.name)}" for c in columns)
-        return f"SELECT * FROM (SELECT {', '.join(listed)}) AS strata_q WHERE 1 = 0"
 
     def _key_column(self, name: str, text: Text) -> Column:
         promised = find_column((Column(each.name.value, each.type) for each in self.model.contract), name)

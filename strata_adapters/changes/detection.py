@@ -21,7 +21,7 @@ from strata_adapters.planning.policy import Policy
 from strata_adapters.planning.reach import seeing
 from strata_adapters.planning.skipping import Search
 from strata_adapters.receipts import MOST_LISTED, Fingerprints, InputRecord, Ledger, PartitionRecord, Receipt, Tally
-from strata_adapters.tables import Column
+from strata_adapters.tables import Column, typed_names
 from strata_adapters.warehouse import Warehouse
 
 Partitions = Mapping[Partition, PartitionRecord]
@@ -202,7 +202,7 @@ def _change(
     by_key: bool,
 ) -> Change | None:
     whole = everything(len(bound.partition_terms))
-    if old and _typed(old.columns) != _typed(new.columns):
+    if old and typed_names(old.columns) != typed_names(new.columns):
         return Change(whole, _column_change(old.columns, new.columns), retyped=True)
     if old is None or old.probe != new.probe:
         return Change(whole, "it may have changed, and its earlier fingerprints cannot be compared")
@@ -214,12 +214,8 @@ def _change(
     return finder.of_slices(edge, slices, bound.inputs[name].explain_change(old.segments)) if slices else None
 
 
-def _typed(columns: Collection[Column]) -> list[tuple[str, str]]:
-    return [(column.name, str(column.type)) for column in columns]
-
-
 def _column_change(before: Collection[Column], after: Collection[Column]) -> str:
-    old, new = dict(_typed(before)), dict(_typed(after))
+    old, new = dict(typed_names(before)), dict(typed_names(after))
     changes = [f"column {name} is new" for name in new if name not in old]
     changes += [f"column {name} is gone" for name in old if name not in new]
     changes += [f"column {n} was {old[n]}, is {new[n]}" for n in new if n in old and old[n] != new[n]]

@@ -10,6 +10,7 @@ from strata_adapters.changes.row_changes import WEIGHT, RowChange
 from strata_adapters.dialect import listed_columns
 from strata_adapters.errors import WarehouseError
 from strata_adapters.receipts import digest
+from strata_adapters.tables import typed_names
 from strata_adapters.warehouse import Feed, Warehouse
 
 _PREFIX = "feed "
@@ -32,7 +33,7 @@ class FedTable:
             with suppress(WarehouseError):  # the feed is off, or is not for this role to read
                 if feed := source.feed():
                     [(rows,)] = warehouse.execute(f"SELECT COUNT(*) AS n FROM {feed.pinned()}")
-                    shape = digest([feed.origin, [[each.name, str(each.type)] for each in source.columns]])
+                    shape = digest([feed.origin, typed_names(source.columns)])
                     listed = listed_columns(warehouse.dialect, source.columns)
                     return cls(warehouse, feed, listed, f"{_PREFIX}{shape} ", int(rows))
         return None

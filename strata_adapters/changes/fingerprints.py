@@ -9,7 +9,7 @@ from strata_adapters.changes.predicates import Term, Terms
 from strata_adapters.dialect import Dialect
 from strata_adapters.partitioning import Partition, Slice
 from strata_adapters.receipts import Fingerprint, PartitionRecord, content_of, digest
-from strata_adapters.tables import Column, DataType, Kind, Relation
+from strata_adapters.tables import Column, DataType, Kind, Relation, typed_names
 from strata_adapters.warehouse import Warehouse
 
 
@@ -24,7 +24,7 @@ class Probe:
 
     @property
     def name(self) -> str:
-        columns = [[column.name, str(column.type)] for column in self.columns]
+        columns = typed_names(self.columns)
         return digest(
             [self.hash_version, columns, [key and key.sql for key in self.keys], *["buckets"] * self.by_bucket]
         )

@@ -16,7 +16,7 @@ from strata_adapters.changes.predicates import Term, listed, terms_of
 from strata_adapters.errors import ScanRefused
 from strata_adapters.partitioning import Partition, PartitionKey, Slice
 from strata_adapters.receipts import Fingerprint, Ledger, Receipt, Segment, digest
-from strata_adapters.tables import Column, DataType, Kind, Relation, TableInfo
+from strata_adapters.tables import Column, DataType, Kind, Relation, TableInfo, typed_names
 from strata_adapters.warehouse import Feed, TableFiles, Warehouse
 
 #: The name of the one segment of an input that has no parts.
@@ -181,7 +181,7 @@ class ViewInput(TableInput):
 def shape_of(rows: Input) -> str:
     """It changes when a view over this input has to be made anew."""
     place = str(rows.relation) if isinstance(rows, TableInput) else None
-    return digest([place, [[column.name, str(column.type)] for column in rows.columns]])
+    return digest([place, typed_names(rows.columns)])
 
 
 class ModelInput(TableInput):

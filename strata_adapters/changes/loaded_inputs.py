@@ -10,6 +10,7 @@ from functools import cached_property
 
 from strata_adapters.changes.file_inputs import FileInput
 from strata_adapters.changes.predicates import MOST_TERMS, Term
+from strata_adapters.dialect import no_rows
 from strata_adapters.errors import ModelError, NotLoaded
 from strata_adapters.files import LocalRows
 from strata_adapters.partitioning import Partition
@@ -96,9 +97,7 @@ class LoadedInput(FileInput):
 
     @cached_property
     def _no_rows(self) -> str:
-        dialect = self._warehouse.dialect
-        nulls = ", ".join(f"{dialect.cast('NULL', c.type)} AS {dialect.quote(c.name)}" for c in self._portable)
-        return f"(SELECT * FROM (SELECT {nulls}) AS strata_q WHERE 1 = 0)"
+        return f"({no_rows(self._warehouse.dialect, self._portable)})"
 
     @cached_property
     def _names_sql(self) -> str:

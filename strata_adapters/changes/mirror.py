@@ -13,7 +13,7 @@ from strata_adapters.dialect import listed_columns
 from strata_adapters.receipts import Fingerprint, digest
 from strata_adapters.state.logs import Link, Logs
 from strata_adapters.state.scratch import Scratch
-from strata_adapters.tables import Column
+from strata_adapters.tables import Column, typed_names
 from strata_adapters.warehouse import Warehouse
 
 #: Before so many rows are compared one by one, a sample tells whether that is of any use.
@@ -45,8 +45,7 @@ class Mirror:
         self._listed = listed_columns(self._dialect, source.columns)
         self._hash = row_hash(self._dialect, source.columns)
         # Each cursor starts with it, so that a mirror of another kind, or of other columns, is known for one.
-        typed = [[each.name, str(each.type)] for each in source.columns]
-        self._shape = digest([type(self).__name__, warehouse.hash_version, typed])[:8]
+        self._shape = digest([type(self).__name__, warehouse.hash_version, typed_names(source.columns)])[:8]
         #: Whether it was made anew because too much had changed.
         self.was_outrun = False
 

@@ -20,7 +20,7 @@ from strata_adapters.planning.reasons import Action, Code, Reason
 from strata_adapters.project.cache import Cache
 from strata_adapters.project.graph import Model
 from strata_adapters.receipts import Ledger, Receipt, digest
-from strata_adapters.tables import TableInfo
+from strata_adapters.tables import TableInfo, typed_names
 from strata_adapters.warehouse import Warehouse
 
 _SETTLING = Reason(Code.INPUT_CHANGED, "its last run changed it, so another may")
@@ -142,7 +142,7 @@ class DbtPipeline(Pipeline):
         shapes: dict[str, str | None] = {}
         for name in model.reads.keys() - set(waiting):
             try:
-                shapes[name] = digest([[column.name, str(column.type)] for column in self.inputs.get(name).columns])
+                shapes[name] = digest(typed_names(self.inputs.get(name).columns))
             except MODEL_ERRORS:
                 shapes[name] = None
         return shapes

@@ -23,7 +23,7 @@ from strata_adapters.planning.reuse import is_reusable, keeps_history, needs_old
 from strata_adapters.project.cache import Cache
 from strata_adapters.project.graph import Graph, Model
 from strata_adapters.receipts import Receipt
-from strata_adapters.tables import Column, TableInfo
+from strata_adapters.tables import Column, typed_names
 from strata_adapters.warehouse import Origin
 
 _OUTDATED_VIEW = Reason(Code.TARGET_CHANGED, "production's table no longer has the columns of the view")
@@ -178,9 +178,9 @@ class EnvironmentPipeline(Pipeline):
 
     def _has_view(self, model: Model) -> bool:
         view, table = self.inventory.table(model.relation), self.in_production(model).table
-        return (
-            view is not None and table is not None and self._shows_production(model) and _shape(view) == _shape(table)
-        )
+        if view is None or table is None:
+            return False
+        return self._shows_production(model) and typed_names(view.columns) == typed_names(table.columns)
 
     def _lend(self, model: Model, job: Job) -> ModelResult:
         table, receipt = job.facts.table, job.facts.receipt
@@ -230,7 +230,3 @@ class EnvironmentPipeline(Pipeline):
             self.state.state_tables(model.relation, found.receipt).drop(())
             self.state.forget(model.relation)
         self.inventory.note_dropped(model)
-
-
-def _shape(table: TableInfo) -> list[tuple[str, str]]:
-    return [(column.name, str(column.type)) for column in table.columns]

@@ -13,6 +13,7 @@ from strata_adapters.language.declarations import ContractColumn, MergeClauses, 
 from strata_adapters.project.graph import Source
 from strata_adapters.project.python_code import PythonCode
 from strata_adapters.receipts import digest
+from strata_adapters.tables import typed_names
 
 #: Marks a translation by the lists. A table without it was built from whatever sqlglot wrote.
 TRANSLATION = "translation"
@@ -57,7 +58,7 @@ def partition_aspect(keys: Sequence[str]) -> dict[str, str]:
 def _source(source: Source) -> list[object]:
     given = {name: value for name, value in vars(source.options).items() if value} if source.options else {}
     if source.options and source.options.columns:
-        given["columns"] = [[column.name, str(column.type)] for column in source.options.columns]
+        given["columns"] = typed_names(source.options.columns)
     return [source.relation and source.relation.parts, source.patterns, sorted(given.items())]
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from strata_adapters.changes.bound_python import BoundPython
+from strata_adapters.dialect import no_rows
 from strata_adapters.errors import ModelError
 from strata_adapters.execution.materializations.base import NotExact, Staging
 from strata_adapters.execution.materializations.table import Table
@@ -55,7 +56,7 @@ class Python(Table):
         where = None if slices is None else self._conditions.within(bound.partition_terms, slices)
         offered = self._offered(slices)
         if where and offered is not None and not offered and bound.last_columns:
-            self._fill_stage(bound.nulls(bound.last_columns))
+            self._fill_stage(no_rows(self._dialect, bound.last_columns))
             return Staging(Scope(where, slices), filters)
         transport = Transport(self._warehouse, self._scratch, cleanup, bound.interrupted, opens_files=bound.opens_files)
         inputs = self._exported(transport, tables, folder)
@@ -96,7 +97,7 @@ class Python(Table):
             hint = "Yield an empty batch, or give the model a contract."
             raise self._error("model() gave no batch, so its columns are not known", hint)
         if not returned.names:
-            return bound.nulls(bound.columns)
+            return no_rows(self._dialect, bound.columns)
         promised = [Column(each.name.value, each.type) for each in self._model.contract]
         types, listed = [], []
         for name, stored in zip(self._stored_names(returned.names), transport.columns_of(path), strict=True):
