@@ -34,6 +34,7 @@ from strata_adapters.execution.results import Json, ModelResult, ModelStatus, Re
 from strata_adapters.language.declarations import Text
 from strata_adapters.language.freshness import Cutoff
 from strata_adapters.lineage import announced
+from strata_adapters.monitoring.blocking import with_failures_named
 from strata_adapters.planning.backfill import check_backfill
 from strata_adapters.planning.policy import Instant, Policy
 from strata_adapters.project.cache import Cache
@@ -202,7 +203,10 @@ class Project(AnyProject):
 
         def work() -> Report[ModelStatus]:
             with self._pipeline(select, policy, with_ancestors=True) as pipeline:
-                return status_of_models(pipeline, pipeline.graph.select(listed(select)))
+                graph, states = pipeline.graph, status_of_models(pipeline, pipeline.selected).models
+            told = with_failures_named(graph, states, () if self.env else self._monitor().failed())
+            shown = set(graph.select(listed(select)))
+            return Report(tuple(each for each in told if each.name in shown))
 
         return self._monitor().recorded("check", policy, work) if now is None and not self.env else work()
 

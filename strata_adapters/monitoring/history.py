@@ -12,8 +12,11 @@ from typing import Any, TypeVar
 import msgspec
 
 from strata_adapters.execution.results import Json, KeysReplaced, instant_text
+from strata_adapters.monitoring.observations import FAILED
+from strata_adapters.planning.reasons import Action
 
 RecordT = TypeVar("RecordT")
+_NOT_PUBLIC = ("earlier_build_seconds", "last_error")
 
 
 @dataclass(frozen=True)
@@ -54,9 +57,14 @@ class ModelHistory:
     within_threshold: float | None
     runs: tuple[RunRecord, ...]
     spans: tuple[Span, ...]
+    #: How long the last whole build before `runs` took. Not public.
+    earlier_build_seconds: float | None = None
+    #: Of a model that is failed, though later runs may have been blocked. Not public.
+    last_error: str | None = None
 
     def to_json(self) -> Json:
-        return _plain(self) | {"runs": list(map(_plain, self.runs)), "spans": list(map(_plain, self.spans))}
+        told = {name: value for name, value in _plain(self).items() if name not in _NOT_PUBLIC}
+        return told | {"runs": list(map(_plain, self.runs)), "spans": list(map(_plain, self.spans))}
 
 
 @dataclass(frozen=True)
@@ -96,9 +104,20 @@ def read_history(db: Connection, warehouse_id: str, names: Collection[str] | Non
             seen = (latest["state"], datetime.fromtimestamp(latest["at"], UTC), latest["age"], latest["threshold"])
             share = _share_within(spans, max(now.timestamp(), latest["at"]))
             records = _records(runs, RunRecord)[::-1], _records(spans[-last:], Span)
-            models.append(ModelHistory(latest["model"], *seen, share, *records))
+            built = _last_run(db, own, Action.BUILT, skipped=last)
+            failed = _last_run(db, own, Action.FAILED) if latest["state"] == FAILED else None
+            earlier = (round(built["seconds"], 3) if built else None, failed["error"] if failed else None)
+            models.append(ModelHistory(latest["model"], *seen, share, *records, *earlier))
     commands = db.execute("SELECT * FROM commands WHERE site = ? ORDER BY id DESC LIMIT ?", (warehouse_id, last))
     return History(tuple(models), _records(commands, CommandRecord)[::-1])
+
+
+def _last_run(db: Connection, own: tuple[str, str], action: Action, skipped: int = 0) -> Row | None:
+    mine = "FROM runs WHERE site = ?1 AND model = ?2"
+    newest = f"SELECT id {mine} ORDER BY id DESC LIMIT 1 OFFSET ?4"
+    select = f"SELECT * {mine} AND action = ?3 AND id <= ({newest}) ORDER BY id DESC LIMIT 1"
+    found: Row | None = db.execute(select, (*own, action.value, skipped)).fetchone()
+    return found
 
 
 def _share_within(spans: Sequence[Row], until: float) -> float | None:

@@ -90,6 +90,13 @@ class Monitor:
             return cast(int | None, db.execute(newest, [self.warehouse_id]).fetchone()[0])
         return None
 
+    def failed(self) -> set[str]:
+        """The models whose last attempt failed, and that have not been seen fresh since."""
+        select = "SELECT model FROM latest WHERE site = ? AND state = ?"
+        with suppress(StrataError), open_history(self._file, writes=False) as db:
+            return {name for (name,) in db.execute(select, [self.warehouse_id, FAILED])}
+        return set()
+
     def metrics(self, now: datetime) -> str:
         from prometheus_client import generate_latest
 

@@ -80,14 +80,11 @@ class Recorder:
             row["model"]: row for row in self._db.execute("SELECT * FROM latest WHERE site = ?", (self._warehouse_id,))
         }
         at, observations, latest, spans = command.at.timestamp(), [], [], []
-        for seen in map(observe, command.entries):
+        for entry in command.entries:
+            seen = observe(entry)
             old, timing = before.get(seen.model), seen.timing
-            if (
-                command.kind == "check"
-                and old
-                and old["state"] == FAILED
-                and seen.state in (State.STALE, State.MISSING)
-            ):
+            was_not_tried = isinstance(entry, ModelStatus) or entry.action is Action.BLOCKED
+            if was_not_tried and old and old["state"] == FAILED and seen.state in (State.STALE, State.MISSING):
                 seen = replace(seen, state=FAILED)
             promise = (timing.expired, timing.expires_at and timing.expires_at.timestamp())
             ages = (timing.age_seconds, timing.threshold_seconds)
