@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shlex
 import sys
 from argparse import Namespace
 from contextlib import suppress
@@ -41,8 +42,15 @@ def run_serve_command(arguments: Namespace) -> int:
         if arguments.json:
             print(json.dumps({"ok": True, "url": url, "token": token}), flush=True)
         else:
-            first = f"\nThe owner's token is shown only this once:\n{token}" if token else ""
-            print(f"Serving on {url}{first}", flush=True)
+            print(f"Serving on {url}\n{_way_in(token, service.backend.own_access.owners())}", flush=True)
         with suppress(KeyboardInterrupt):
             run(app, listener)
     return 0
+
+
+def _way_in(token: str | None, owners: list[str]) -> str:
+    if token:
+        return f"The owner's token is shown only this once:\n{token}"
+    if owners:
+        return f"For a new token of an owner, run: strata catalog add-token {shlex.quote(owners[0])}"
+    return "No principal owns the workspace. To name one, run: strata catalog grant NAME owner"

@@ -25,3 +25,21 @@ def test_a_missing_extra_is_named(monkeypatch):
 def test_with_no_project_and_no_lake_there_is_nothing_to_serve(tmp_path):
     done = strata("serve", str(tmp_path), "--port", "0", "--warehouse", str(tmp_path / "w.duckdb"))
     assert done.code == 2 and "no project" in done.err
+
+
+@pytest.mark.parametrize(
+    ("name", "owns", "told"),
+    [
+        ("ann", False, "\nstrata_"),
+        ("ann", True, "strata catalog add-token ann"),
+        ("owner", False, "No principal owns the workspace"),
+    ],
+)
+def test_with_principals_it_still_says_how_to_sign_in(box, monkeypatch, name, owns, told):
+    monkeypatch.setattr("strata_adapters.server.listening.run", lambda app, listener: None)
+    monkeypatch.chdir(box.folder)
+    box.write("model one { sql { select 1 as n } }")
+    assert strata("catalog", "add-principal", name).code == 0
+    assert not owns or strata("catalog", "grant", name, "owner").code == 0
+    assert told in strata("serve", "--port", "0").out
+    assert "\nstrata_" not in strata("serve", "--port", "0").out

@@ -70,13 +70,18 @@ class Access:
             return next(each for each in self._principals.tokens(token.principal) if each.id == id)
 
     def first_owner(self) -> str | None:
-        """If the workspace has no principal yet, make one that owns it, and return its token."""
+        """If no principal owns the workspace, make one that does, and return its token."""
         with suppress(Taken), self.gate.scope.writing():  # of two servers that start at once, one is first
-            if self.gate.principal is None and not self._principals.all():
+            if self.gate.principal is None and not self.owners() and not self._principals.named(FIRST_OWNER):
                 secret = self.add_principal(FIRST_OWNER)[1]
                 self.grant(FIRST_OWNER, "owner")
                 return secret
         return None
+
+    def owners(self) -> list[str]:
+        """The principals that own the workspace."""
+        with self._administering("list grants", None, writes=False) as workspace:
+            return [each.principal for each in self._grants.listed([workspace.id]) if each.role == "owner"]
 
     # Grants
 
