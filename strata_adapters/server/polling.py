@@ -25,6 +25,8 @@ USUAL_SECONDS = 60.0
 _RETRY_SECONDS = 3.0
 # A request leaves the next check to the background, unless that is overdue by this much of its interval.
 _GRACE = 1.5
+# Files that never stop changing must not keep the server checking: it rests this many times as long as a check took.
+_REST = 3
 
 
 @dataclass
@@ -32,6 +34,8 @@ class Poll:
     loaded: Loaded
     checked: ProjectStatus
     last_run: object
+    input_stamps: object
+    began: float
     #: Those that have been asked for since, by model.
     partitions: dict[str, Json | None] = field(default_factory=dict)
     grains: dict[str, Json | None] = field(default_factory=dict)
@@ -40,6 +44,11 @@ class Poll:
     @cached_property
     def history(self) -> History | None:
         return history_of(self.checked, None, 1)
+
+    def still_holds(self, interval: float) -> bool:
+        age = time.monotonic() - self.ended
+        rests = age < _REST * (self.ended - self.began)
+        return age < _GRACE * interval and (rests or self.input_stamps == self.loaded.input_stamps())
 
 
 class StatusPoller:
@@ -77,6 +86,13 @@ class StatusPoller:
                 self._asking.release()
         return self._last, self._trouble
 
+    def check_now(self) -> None:
+        """Callers that come during a check share the next one."""
+        asked = time.monotonic()
+        with self._asking:
+            if self._last is None or self._last.began < asked:
+                self._check(in_background=False, forced=True)
+
     def _keep_checking(self, stop: threading.Event) -> None:
         while not stop.wait(self._every):
             try:
@@ -84,15 +100,15 @@ class StatusPoller:
             except Exception:  # alerts depend on this thread, so it outlives a fault
                 _log.error("%s", printable(redact(traceback.format_exc())))
 
-    def _check(self, *, in_background: bool) -> None:
+    def _check(self, *, in_background: bool, forced: bool = False) -> None:
         try:
             loaded, last = self._project.current(), self._last
             last_run = loaded.configured._monitor().last_run()
             same = last and not self._trouble and last.loaded is loaded and last.last_run == last_run
-            if not in_background and last and same and time.monotonic() < last.ended + _GRACE * self.interval:
+            if not (in_background or forced) and last and same and last.still_holds(self.interval):
                 return
             project = loaded.project if in_background else loaded.without_alerts
-            graph, at = loaded.graph, datetime.now(UTC)
+            graph, stamps, began, at = loaded.graph, loaded.input_stamps(), time.monotonic(), datetime.now(UTC)
             checked = ProjectStatus(loaded.configured, graph, project.status().models if project else (), at)
         except StrataError as error:
             if self._trouble is None or self._trouble.message != error.message:
@@ -101,4 +117,4 @@ class StatusPoller:
             return
         # While this one was delivering alerts, a later one may have ended.
         if self._last is None or self._last.checked.at <= at:
-            self._last, self._trouble = Poll(loaded, checked, last_run), None
+            self._last, self._trouble = Poll(loaded, checked, last_run, stamps, began), None

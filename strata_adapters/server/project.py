@@ -12,8 +12,9 @@ from functools import cached_property
 from pathlib import Path
 
 from strata_adapters.api import load_project_or_warehouse, project_files
+from strata_adapters.changes.file_listing import list_files
 from strata_adapters.commands.configured import AnyProject, ConfiguredWarehouse
-from strata_adapters.errors import ProjectError
+from strata_adapters.errors import ProjectError, StrataError
 from strata_adapters.project.config import CONFIG_FILE
 from strata_adapters.project.discovery import Declarations
 from strata_adapters.project.graph import Graph
@@ -75,6 +76,16 @@ class Loaded:
             inherited = combine([found.get(name.lower(), Labels()) for name in model.reads])
             found[model.name.lower()] = model.declared.labels.over(inherited)
         return found
+
+    def input_stamps(self) -> object:
+        """Differs after a change to a local file that a model reads or imports. Buckets are too slow to list."""
+        graph = self.graph
+        stamps: list[object] = [_stamps(path for m in graph.models.values() if m.code for path in m.code.files)]
+        for source in graph.sources.values():
+            if source.patterns and not any("://" in pattern for pattern in source.patterns):
+                with suppress(StrataError):
+                    stamps.append(list_files(source, graph.folder))
+        return stamps
 
 
 class WatchedProject:

@@ -54,8 +54,15 @@ class StatusCache:
 
 def broken_project(error: ProjectError, caller: Caller) -> BrokenProject:
     """The mistake may name anything in the project."""
-    told = f": {error.message}" if caller.gate.may("browse", caller.gate.workspace) else ""
+    place = f" in {error.position.path}, line {error.position.line}" if error.position else ""
+    told = f"{place}: {error.message}" if caller.gate.may("browse", caller.gate.workspace) else ""
     return BrokenProject(f"the project has a mistake{told}", hint="`strata status` on the server shows where.")
+
+
+def may_compare(caller: Caller, graph: Graph, sight: Sight) -> bool:
+    """A diff holds rows of every model and of the environment's own schemas, and may name any input."""
+    above_all = caller.gate.nearest(caller.own_lake.address.home[:1] if caller.own_lake else ())
+    return caller.gate.may("read", above_all) and all(name in sight.whole for name in graph.models)
 
 
 def sight_of(caller: Caller, graph: Graph) -> Sight:

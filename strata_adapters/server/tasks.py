@@ -14,6 +14,7 @@ from zoneinfo import ZoneInfo
 from sqlglot import exp
 
 from strata_adapters.analysis.parsing import parse_sql, too_deep
+from strata_adapters.api import Project
 from strata_adapters.catalog.access.parsing import parse_query
 from strata_adapters.catalog.access.queries import refuse_outside_reads
 from strata_adapters.catalog.objects.names import check_sql, name_key, shown
@@ -27,11 +28,12 @@ from strata_adapters.language.declarations import Text
 from strata_adapters.lineage.answer import lineage_json
 from strata_adapters.provenance import Labels
 from strata_adapters.server.backend import Backend
+from strata_adapters.server.dashboard.environments import diff_of
 from strata_adapters.server.encoding import as_arrow, as_json
 from strata_adapters.server.limits import MB
 from strata_adapters.server.project import Loaded
 from strata_adapters.server.refreshing import refresh_for, states_for
-from strata_adapters.server.status import broken_project
+from strata_adapters.server.status import broken_project, may_compare, sight_of
 from strata_adapters.server.worker import Job
 from strata_adapters.tables import Column, Relation
 from strata_adapters.warehouse import Warehouse
@@ -83,6 +85,27 @@ def lineage(job: Job, name: str, column: str | None, direction: str) -> dict[str
     if loaded and loaded.project:
         return loaded.project._lineage(name, column, direction, caller.own_lake)
     return lineage_json(name, column=column, direction=direction, lake=caller.own_lake)
+
+
+def environments(job: Job) -> list[dict[str, Any]]:
+    return [each.to_json() for each in _comparable(job).environments()]
+
+
+def diff(job: Job, name: str) -> dict[str, Any]:
+    return diff_of(_comparable(job), name)
+
+
+def _comparable(job: Job) -> Project:
+    """The work is done with the server's rights, so the caller's come first."""
+    caller = job.caller
+    with caller.gate.request("diff", None, writes=False):
+        loaded = _project(job, linked=True) if job.backend.shares_workspace(caller) else None
+        if loaded is None or not may_compare(caller, loaded.graph, sight_of(caller, loaded.graph)):
+            hint = "Ask an owner for the role viewer on the workspace."
+            raise Forbidden(f"{caller.gate.actor} may not read all that an environment can hold", hint=hint)
+    if not isinstance(loaded.project, Project):
+        raise NotFound("there are no environments here", hint="Only a project of .strata files has them.")
+    return loaded.project
 
 
 def query(job: Job, sql: str, arrow: bool) -> Answer:

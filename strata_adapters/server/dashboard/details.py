@@ -14,7 +14,9 @@ from strata_adapters.monitoring.history import ModelHistory
 from strata_adapters.project.graph import Model
 from strata_adapters.redaction import redact
 from strata_adapters.server.dashboard.calendars import arrange
+from strata_adapters.server.dashboard.kinds import how_kept, kind_of
 from strata_adapters.server.dashboard.overview import ProjectStatus, Sight
+from strata_adapters.server.dashboard.runs import work_of
 
 RECORDS_SHOWN = 60
 #: Finding a grain takes some hundredths of a second.
@@ -22,19 +24,19 @@ _MOST_ANALYSED = 200
 
 
 def details(model: Model, past: ModelHistory | None, partitions: Json | None, grain: Json | None, sight: Sight) -> Json:
-    name, recorded = model.name, past.to_json() if past else {"runs": [], "spans": []}
+    name = model.name
     runs = [
-        {field: run[field] for field in ("at", "action", "seconds", "rows", "partitions", "keys")}
-        | {"reasons": sight.reasons(name, run["reasons"]), "error": sight.words(name, run["error"])}
-        for run in recorded["runs"]
+        work | {"reasons": sight.reasons(name, run.reasons), "error": sight.words(name, run.error)}
+        for run, work in (zip(past.runs, work_of(past), strict=True) if past else ())
     ]
     return {
         "sql": redact(_as_written(model)) if name in sight.whole else None,
+        "kept": how_kept(model),
         "keys": list(map(redact, model.partition_by)),
         "partitions": partitions,
         "grain": grain and grain | {"why": sight.words(name, grain["why"])},
         "runs": runs,
-        "spans": recorded["spans"],
+        "spans": past.to_json()["spans"] if past else [],
     }
 
 
@@ -60,11 +62,13 @@ def _partitions(pipeline: Pipeline, names: Sequence[str]) -> dict[str, Json]:
 
 
 def _grains(pipeline: Pipeline, names: Sequence[str]) -> dict[str, Json]:
-    """Of those whose SQL can be analysed. `why` names what prevents a grain."""
+    """Of the plain tables whose SQL can be analysed. `why` names what prevents a grain."""
     found: dict[str, Json] = {}
     for name in names:
         if handed := pipeline.graph.models[name].handed:
             found[name] = {"columns": None, "why": handed}
+            continue
+        if kind_of(pipeline.graph.models[name]) != "table":
             continue
         with suppress(*MODEL_ERRORS):
             grain = sketch(pipeline, [name])[name].grain

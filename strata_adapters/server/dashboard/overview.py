@@ -7,17 +7,21 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import PurePath
 
 from strata_adapters.commands.configured import ConfiguredWarehouse
 from strata_adapters.errors import Position, StrataError, without_rows
 from strata_adapters.execution.results import Json, ModelStatus, instant_text
+from strata_adapters.monitoring.blocking import failures_above
 from strata_adapters.monitoring.history import History, ModelHistory
 from strata_adapters.monitoring.observations import FAILED
-from strata_adapters.planning.reasons import State
+from strata_adapters.planning.reasons import Action, Code
 from strata_adapters.project.graph import Graph, Model
 from strata_adapters.redaction import redact
+from strata_adapters.server.dashboard.kinds import kind_of
+from strata_adapters.server.dashboard.runs import work_of
 
-_PLACE = re.compile(r".*?:(\d+):(\d+): ")
+_PLACE = re.compile(r"(.*?):(\d+):(\d+): ")
 
 
 @dataclass(frozen=True)
@@ -79,14 +83,19 @@ def overview(checked: ProjectStatus, history: History | None, sight: Sight) -> J
     sources = [name for name in graph.sources if name in read and name in sight.visible]
     places = {name: place for place, name in enumerate([*sources, *(each.name for each in states)])}
     nodes = [{"name": sight.scrub(name), "state": "source", "reads": []} for name in sources]
+    failed = [name for name, past in pasts.items() if past.state == FAILED]
+    stopped = failures_above(graph, checked.states, failed)
     for status in states:
         model = graph.models[status.name]
         about = {
+            "kind": kind_of(model),
             "description": model.declared.description and redact(model.declared.description),
             "reads": [places[name] for name in model.reads if name in places],
             "hidden_inputs": any(name not in places for name in model.reads),
         }
-        node = sight.status(status) | about | _from_history(status, pasts.get(status.name), sight)
+        node = sight.status(status) | about | _from_history(pasts.get(status.name))
+        if causes := stopped.get(status.name):
+            node |= _failure(pasts[status.name], sight) if status.name in causes else _blockage(node, causes, sight)
         nodes.append(node | {"error": node["error"] and _with_excerpt(node["error"], model)})
     return {
         "project": checked.configured.folder.name,
@@ -100,17 +109,26 @@ def overview(checked: ProjectStatus, history: History | None, sight: Sight) -> J
 def _with_excerpt(error: str, model: Model) -> str:
     """From the model's own SQL: the whole line of its file may also hold a model that is hidden."""
     place, start, lines = _PLACE.match(error), model.text.position(), model.text.value.split("\n")
-    if place is None or not 0 <= (index := int(place[1]) - start.line) < len(lines):
+    if place is None or PurePath(place[1]).name != PurePath(start.path).name:
         return error
-    column = int(place[2]) - (0 if index else start.column - 1)
-    excerpt = Position(start.path, int(place[1]), column, lines[index]).excerpt()
+    if not 0 <= (index := int(place[2]) - start.line) < len(lines):
+        return error
+    column = int(place[3]) - (0 if index else start.column - 1)
+    excerpt = Position(start.path, int(place[2]), column, lines[index]).excerpt()
     return f"{error}\n{redact(excerpt)}" if 0 < column <= len(lines[index]) else error
 
 
-def _from_history(status: ModelStatus, past: ModelHistory | None, sight: Sight) -> Json:
-    last = past.runs[-1] if past and past.runs else None
-    found: Json = {"within_threshold": past and past.within_threshold, "seconds": last and last.seconds}
-    if past and past.state == FAILED and status.state in (State.STALE, State.MISSING):
-        error = sight.words(status.name, last.error if last else None)
-        return found | {"state": FAILED, "error": error or "its last run failed"}
-    return found
+def _from_history(past: ModelHistory | None) -> Json:
+    ran = past and past.runs and past.runs[-1].action != Action.BLOCKED
+    last = work_of(past)[-1] | {"partition_keys": None} if past and ran else None
+    return {"within_threshold": past and past.within_threshold, "last_run": last}
+
+
+def _failure(past: ModelHistory, sight: Sight) -> Json:
+    return {"state": FAILED, "error": sight.words(past.name, past.last_error) or "its last run failed"}
+
+
+def _blockage(node: Json, causes: Sequence[str], sight: Sight) -> Json:
+    named = [name for name in causes if name in sight.visible and node["name"] in sight.whole]
+    own = [reason for reason in node["reasons"] if reason["code"] != Code.UPSTREAM_STALE]
+    return {"state": Action.BLOCKED.value, "blocked_by": named, "reasons": own}

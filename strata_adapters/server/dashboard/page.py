@@ -11,7 +11,10 @@ from string import Template
 
 from strata_adapters.execution.results import Json
 
-_SCRIPTS = ("basics", "summary", "layout", "graph", "table", "plots", "details", "catalog", "source", "main")
+_SCRIPTS = (
+    *("basics", "summary", "layout", "graph", "gestures", "table", "plots", "runs", "details"),
+    *("catalog", "objects", "environments", "tabs", "panel", "source", "main"),
+)
 
 
 def page(report: Json | None = None) -> str:

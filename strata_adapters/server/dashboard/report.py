@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from strata_adapters.commands.configured import AnyProject
 from strata_adapters.execution.results import Json
 from strata_adapters.planning.policy import Instant
-from strata_adapters.redaction import redact
+from strata_adapters.server.dashboard.catalog import descriptions, tree
 from strata_adapters.server.dashboard.details import RECORDS_SHOWN, details, read_panels
 from strata_adapters.server.dashboard.overview import ProjectStatus, Sight, history_of, overview
-
-if TYPE_CHECKING:
-    from strata_adapters.catalog.lake import Lake
 
 
 def gather_report(project: AnyProject, now: Instant) -> Json:
@@ -26,10 +22,11 @@ def gather_report(project: AnyProject, now: Instant) -> Json:
     history = history_of(checked, None, RECORDS_SHOWN)
     partitions, grains = read_panels(checked, list(models))
     pasts = {each.name: each for each in (history.models if history else ())}
-    objects = []
+    objects, described = [], []
     if project.is_lake:
         with project.lake(read_only=True) as lake:
-            objects = _tree(lake, None)
+            objects = tree(lake)
+            described = descriptions(lake, objects)
     return {
         "overview": overview(checked, history, sight),
         # Pairs, since a name such as `__proto__` makes a poor key in JavaScript.
@@ -38,13 +35,6 @@ def gather_report(project: AnyProject, now: Instant) -> Json:
             for name, m in models.items()
         ],
         "objects": objects,
+        "described": described,
         "clock_was_set": now is not None,
     }
-
-
-def _tree(lake: Lake, parent: str | None) -> list[Json]:
-    return [
-        {"name": entry.name, "kind": entry.kind, "tier": entry.tier, "comment": entry.comment and redact(entry.comment)}
-        | ({"objects": _tree(lake, entry.id or entry.coordinate)} if entry.kind in ("catalog", "schema") else {})
-        for entry in lake.ls(parent)
-    ]

@@ -9,18 +9,21 @@ from datetime import UTC, datetime
 from fastapi import APIRouter, Response
 from fastapi.responses import HTMLResponse, PlainTextResponse
 
+from strata_adapters.api import Project
 from strata_adapters.catalog.objects.names import shown
 from strata_adapters.catalog.objects.vocabulary import NotFound
 from strata_adapters.errors import ConnectionFailed, ProjectError, StrataError
 from strata_adapters.execution.results import Json
+from strata_adapters.server import tasks
 from strata_adapters.server.backend import Caller
+from strata_adapters.server.dashboard.catalog import tree
 from strata_adapters.server.dashboard.details import RECORDS_SHOWN, details, read_panels
 from strata_adapters.server.dashboard.overview import Sight, history_of, overview
 from strata_adapters.server.dashboard.page import page, policy
 from strata_adapters.server.polling import Poll
 from strata_adapters.server.scrubbing import without_paths
 from strata_adapters.server.service import Calling, Service, Serving
-from strata_adapters.server.status import broken_project, sight_of
+from strata_adapters.server.status import broken_project, may_compare, sight_of
 
 router = APIRouter(include_in_schema=False)
 _UNAVAILABLE = "A run has the warehouse, or it cannot be reached."
@@ -39,7 +42,34 @@ def show_overview(caller: Calling, service: Serving) -> Response:
     found = overview(poll.checked, poll.history, sight)
     if trouble:
         found["notes"].append(f"{_told(trouble, caller)} This is the last check that worked.")
+    compares = isinstance(poll.loaded.project, Project) and service.backend.shares_workspace(caller)
+    found["has_environments"] = compares and may_compare(caller, poll.checked.graph, sight)
     return _json(found | {"now": datetime.now(UTC).isoformat(), "check_seconds": service.poller.interval})
+
+
+@router.post("/v1/dashboard/check")
+def check_now(caller: Calling, service: Serving) -> Response:
+    """For whoever could have the same work done by asking `/v1/models`."""
+    if caller.own_lake is None:
+        caller.require("browse", "status")
+    if service.backend.shares_workspace(caller):
+        service.poller.check_now()
+    return show_overview(caller, service)
+
+
+@router.get("/v1/dashboard/catalog")
+def show_catalog(caller: Calling) -> Response:
+    return _json({"objects": tree(caller.lake)})
+
+
+@router.get("/v1/dashboard/environments")
+async def list_environments(caller: Calling, service: Serving) -> Response:
+    return _json({"environments": await service.pool.run(caller, tasks.environments)})
+
+
+@router.get("/v1/dashboard/diff")
+async def show_diff(caller: Calling, service: Serving, name: str) -> Response:
+    return _json(await service.pool.run(caller, tasks.diff, name))
 
 
 @router.get("/v1/dashboard/model")

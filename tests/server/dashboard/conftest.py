@@ -1,6 +1,6 @@
 import pytest
 from playwright.sync_api import expect
-from server.dashboard.browsing import chromium
+from server.dashboard.browsing import DESKTOP, chromium
 
 expect.set_options(timeout=20_000)
 
@@ -13,10 +13,15 @@ def browser():
 
 
 @pytest.fixture
-def visit(browser):
+def screen():
+    return DESKTOP
+
+
+@pytest.fixture
+def visit(browser, screen):
     """Opens a page. The test fails on any error in its console but those `allowed`, and any request elsewhere."""
     faults = []
-    context = browser.new_context(viewport={"width": 1600, "height": 900}, timezone_id="UTC")
+    context = browser.new_context(**screen, timezone_id="UTC")
 
     def open_page(url, allowed=()):
         page, home = context.new_page(), url.partition("#")[0]

@@ -1,4 +1,4 @@
-"""A project of ten models, with one in each state, and names and texts that look like markup."""
+"""Projects to show. The first has a model in each state, and names and texts that look like markup."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -35,4 +35,39 @@ def build(box):
     for orders, hours in ((ORDERS, 5), (ORDERS.replace("south,3", "south,4"), 3)):
         box.write(orders, "orders.csv")
         box.run(now=now - timedelta(hours=hours))
+    return box
+
+
+TRAVEL = """
+source trips { path: "trips.csv" }
+model revenue_by_day { partition_by [ds]  sql { select ds, sum(fare) as fare from trips group by ds } }
+model revenue { sql { select rider, sum(fare) as fare from trips group by rider } }
+model big_riders { materialized: view  sql { select rider from revenue where fare > 5 } }
+model trips_ever { from trips  merge_strategy: upsert  unique_key [id] }
+model trip_versions { from trips  merge_strategy: scd2  unique_key [id] }
+model scores { python: "scores.py"  inputs [trips] }
+model departures { sql { select 1 as n } }
+model delays { from departures }
+model worst_delays { from delays }
+model gates { sql { select n as gate from departures } }
+"""
+TRIPS = "id,ds,rider,fare\n1,2025-03-01,ann,5\n2,2025-03-02,<b>bo</b>,7\n3,2025-03-03,cy,9\n"
+
+
+def travel(box):
+    """A model of each kind; a refresh in part; an environment; and a failure, followed by one of its parent."""
+    box.write(TRAVEL)
+    box.write('def model(inputs):\n    return inputs["trips"]\n', "scores.py")
+    box.write('partial = "always"', "strata.toml")
+    box.write(TRIPS, "trips.csv")
+    assert box.run().ok
+    box.write(TRIPS.replace("cy,9", "cy,10"), "trips.csv")
+    box.write(models := TRAVEL.replace("n as gate", "error('no gate')::int as gate"))
+    assert not box.run()["gates"].ok
+    models = models.replace("select 1 as n", "select error('no runway')::int as n")
+    box.write(models)
+    assert box.run()["gates"].action == "blocked"
+    box.write(models.replace("rider, sum(fare) as fare", "rider, sum(fare) + 1 as fare, count(*) as rides"))
+    assert box.strata("run", "--env", "pr", "--select", "revenue").code == 0
+    box.write(models)
     return box

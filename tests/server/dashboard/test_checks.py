@@ -12,6 +12,7 @@ from server.servers import serving
 
 from strata_adapters.receipts import PartitionRecord
 from strata_adapters.server.dashboard.calendars import MOST_LISTED, arrange
+from strata_adapters.server.dashboard.runs import work_of
 from strata_duckdb import database
 
 MODEL = "model one { freshness 1h sql { select 1 as n } }"
@@ -110,3 +111,14 @@ def test_partitions_that_are_dates_go_in_the_calendar(keys, partitions, calendar
 def test_a_long_list_is_cut_after_those_last_rebuilt():
     found = arrange(["id"], {(str(n),): PartitionRecord(1, str(n)) for n in range(1000)}, "999")
     assert (found["list"][0], found["unlisted"]) == (["999", 1, True], 1000 - MOST_LISTED)
+
+
+def test_a_saving_is_against_the_whole_build_before_it_however_far_back(box):
+    box.write("model days { partition_by [d] sql { select * from 'days.csv' } }")
+    for n in range(3):
+        box.write(f"d,n\n1,0\n2,0\n3,0\n4,{n}\n", "days.csv")
+        assert box.run(partial="always").ok
+    whole, _, last = box.project.history()["days"].runs
+    [work] = work_of(box.project.history(last=1)["days"])
+    assert (whole.action, work["action"], work["whole_seconds"]) == ("built", "refreshed", whole.seconds)
+    assert work["saved"] == pytest.approx(whole.seconds - last.seconds)

@@ -52,8 +52,8 @@ def poll(page):
 
 
 def test_what_is_wrong_comes_first_and_the_table_sorts_and_filters(page):
-    expect(page.locator("#counts b")).to_have_text(["1", "2", "1", "1", "1", "4"])
-    expect(page.locator(".trouble b")).to_have_text(["broken", "daily", "behind", "after_broken", "monthly"])
+    expect(page.locator("#counts b")).to_have_text(["1", "1", "2", "1", "0", "1", "4"])
+    expect(page.locator(".trouble b")).to_have_text(["broken", "daily", "behind", "monthly", "after_broken"])
     expect(page.locator(".trouble .why").first).to_contain_text("<b>boom</b>")
     expect(page.locator(".node.failed")).to_have_attribute("data-model", "broken")
     expect(page.locator(".node")).to_have_count(11)
@@ -179,6 +179,7 @@ def test_metrics_parse_and_need_a_grant(shop):
     nobody = {"Authorization": f"Bearer {shop.api.principal().token}"}
     for path in ("/metrics", "/v1/dashboard", "/v1/dashboard/model?name=daily"):
         assert [shop.api.http.get(path, headers=each).status_code for each in ({}, nobody)] == [401, 403]
+    assert shop.api.http.post("/v1/dashboard/check", headers=nobody).status_code == 403
 
 
 def test_on_a_lake_there_is_a_catalog_and_grants_hide_models(box, visit):
@@ -197,10 +198,13 @@ def test_on_a_lake_there_is_a_catalog_and_grants_hide_models(box, visit):
             page.click("#show-catalog")
             page.locator("#catalog summary", has_text="default").click()
             expect(page.locator("#catalog b")).to_have_text(["main", "default", *tables])
+            page.locator("#catalog .entry", has_text="totals").click()
+            expect(page.locator("#details .columns td").first).to_have_text("n")
+            expect(page.locator("#details .snapshots tbody tr")).not_to_have_count(0)
+        expect(page.locator("#details .parents")).to_have_text("Made fromsomething that you may not see")
         page.click("#show-models")
         expect(choose(page, "totals")).to_contain_text("An input is hidden from you.")
-        assert "payroll" not in json.dumps(
-            [guest.ok("GET", "dashboard"), guest.ok("GET", "dashboard/model", name="totals")]
-        )
+        told = [guest.ok("GET", "dashboard"), guest.ok("GET", "dashboard/model", name="totals")]
+        assert "payroll" not in json.dumps([*told, guest.ok("GET", "dashboard/catalog")])
         guest.refused(404, "GET", "dashboard/model", name="payroll")
         assert {sample.labels["model"] for sample in metrics(api, guest.token)} == {"totals"}

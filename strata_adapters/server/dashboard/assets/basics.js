@@ -1,11 +1,11 @@
 // What every part shares: the states, what is on show, and the making of elements. Text is never parsed as markup.
 
 // Worst first. Each has a sign, so that colour is never the only cue.
-const SIGNS = { failed: "✕", stale: "▲", late: "◆", missing: "○", stale_ok: "≈", fresh: "✓", source: "▤" };
+const SIGNS = { failed: "✕", blocked: "⊘", stale: "▲", late: "◆", missing: "○", stale_ok: "≈", fresh: "✓", source: "▤" };
 const STATES = Object.keys(SIGNS).slice(0, -1);
-const TROUBLES = STATES.slice(0, 4);
+const TROUBLES = STATES.slice(0, 5);
 
-const view = { overview: null, nodes: [], models: [], byName: new Map(), chosen: null, state: null, search: "" };
+const view = { overview: null, nodes: [], models: [], byName: new Map(), chosen: null, state: null, search: "", tab: "models" };
 const byId = (id) => document.getElementById(id);
 
 function dress(element, attributes, children) {
@@ -13,7 +13,7 @@ function dress(element, attributes, children) {
     if (typeof value === "function") element.addEventListener(name, value);
     else if (value != null) element.setAttribute(name, value);
   }
-  for (const child of children.flat(2)) if (child) element.append(child);
+  for (const child of children.flat(Infinity)) if (child) element.append(child);
   return element;
 }
 const html = (tag, attributes = {}, ...children) => dress(document.createElement(tag), attributes, children);
@@ -73,7 +73,26 @@ function usedOf(model) {
 const reasonText = (reason) => reason.code.replaceAll("_", " ") + (reason.detail ? `: ${reason.detail}` : "");
 // Of an error, only the cause: its place and its excerpt are for the model's own panel.
 const causeOf = (error) => error?.split("\n")[0].replace(/^\S+:\d+:\d+: /, "");
-const whyOf = (model) => causeOf(model.error) ?? [...model.reasons.map(reasonText), ...model.notes].join("; ");
+const whyOf = (model) => causeOf(model.error) ?? reasonsOf(model).join("; ");
+
+function reasonsOf(model) {
+  const blockage = model.blocked_by ? [`blocked, since ${model.blocked_by.join(", ") || "a model upstream"} failed`] : [];
+  return [...blockage, ...model.reasons.map(reasonText), ...model.notes];
+}
+
+// The warehouse does not tell names apart by case.
+const modelNamed = (name) => view.byName.get(name) ?? view.models.find((each) => each.name.toLowerCase() === name.toLowerCase());
+
+const fact = (title, value) => html("div", {}, quiet(title), typeof value === "string" ? html("b", {}, value) : value);
+
+// It scrolls sideways by itself, so that a wide one does not widen the page.
+function grid(kind, heads, rows) {
+  const line = (tag, cells) => html("tr", {}, cells.map((cell) => html(tag, {}, cell)));
+  const body = html("tbody", {}, rows.map((cells) => line("td", cells)));
+  return html("div", { class: `grid ${kind}` }, html("table", {}, html("thead", {}, line("th", heads)), body));
+}
+
+const valueCell = (value) => (value == null ? quiet("NULL") : typeof value === "object" ? JSON.stringify(value) : String(value));
 
 function matches(node) {
   return (!view.state || node.state === view.state) && node.words.includes(view.search);

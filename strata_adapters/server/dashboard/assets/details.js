@@ -1,81 +1,41 @@
 // The panel of the chosen model.
 
 const MOST_LINKS = 40;
-const panel = { name: null, details: null, failure: null, opener: null };
 
-function choose(name) {
-  const [before, focused] = [view.chosen, document.activeElement];
-  if (!before) panel.opener = { element: focused, key: focused.dataset?.key };
-  view.chosen = view.byName.has(name) ? name : null;
-  if (!before && view.nodes.length > SMALL_GRAPH) graph.near = true;
-  const place = view.chosen ? `#${new URLSearchParams({ model: view.chosen })}` : "#";
-  history.replaceState(null, "", place);
-  drawDetails();
-  drawGraph();
-  drawRows();
-  loadDetails();
-  if (view.chosen) {
-    byId("details").scrollTop = 0;
-    byId("details").focus();
-  } else if (!(panel.opener.key && focusOn(byId("board"), panel.opener.key))) panel.opener.element.focus();
-}
-
-async function loadDetails() {
-  const name = view.chosen;
-  if (!name) return;
-  const found = await source.details(name).then(
-    (details) => ({ details, failure: null }),
-    (error) => ({ details: panel.name === name ? panel.details : null, failure: error.message }),
-  );
-  if (name !== view.chosen) return;
-  const same = panel.name === name && JSON.stringify(found) === JSON.stringify({ details: panel.details, failure: panel.failure });
-  Object.assign(panel, { name }, found);
-  if (!same) drawDetails();
-}
-
-function drawDetails() {
-  const model = view.byName.get(view.chosen);
-  byId("details").hidden = !model;
-  byId("board").classList.toggle("open", Boolean(model));
-  if (!model) return refill(byId("details"));
-  const { details, failure } = panel.name === model.name ? panel : {};
-  const close = html("button", { "data-key": "close", click: () => choose(null) }, "Close (Esc)");
-  const fact = (title, value) => html("div", {}, quiet(title), value);
-  const reasons = [...model.reasons.map(reasonText), ...model.notes];
-  refill(
-    byId("details"),
-    html("div", { class: "title" }, html("h2", {}, model.name), badge(model.state), close),
+function modelPanel(name, details, failure) {
+  const model = view.byName.get(name);
+  if (!model) return unknownModel(name);
+  const reasons = reasonsOf(model);
+  return [
+    panelTitle(model.name, badge(model.state)),
     model.description && html("p", { class: "description" }, model.description),
+    (model.error || reasons.length) && html("h3", {}, "Why"),
+    model.error && errorBlock(model.error),
+    reasons.map((reason) => html("p", {}, reason)),
+    model.blocked_by?.length && html("div", { class: "chips causes" }, model.blocked_by.map((each) => nodeLink(view.byName.get(each), "cause"))),
     html(
       "div",
       { class: "facts" },
       fact("Age", ticking(() => span(ageOf(model)), "b")),
-      fact("Threshold", html("b", {}, span(model.threshold_seconds))),
-      fact("Within threshold", html("b", {}, share(model.within_threshold))),
-      fact("Built", html("b", {}, model.built_at ? moment(model.built_at) : "never")),
+      fact("Threshold", span(model.threshold_seconds)),
+      fact("Within threshold", share(model.within_threshold)),
+      fact("Built", model.built_at ? moment(model.built_at) : "never"),
     ),
-    (model.error || reasons.length) && html("h3", {}, "Why"),
-    model.error && errorBlock(model.error),
-    reasons.map((reason) => html("p", {}, reason)),
-    details ? [historySection(details), grainSection(details), partitionSection(details)] : quiet(failure ?? "Loading…", "p"),
+    details ? [html("p", { class: "kept quiet" }, details.kept), historySection(details, model)] : quiet(failure ?? "Loading…", "p"),
+    details && [grainSection(details), partitionSection(details)],
     html("h3", {}, "Lineage"),
     links("Reads", model, "parents"),
     model.hidden_inputs && quiet("It also reads something that you may not see.", "p"),
     links("Feeds", model, "children"),
-    details && html("h3", {}, "SQL"),
+    details && html("h3", {}, model.kind === "python" ? "Python" : "SQL"),
     details && (details.sql ? html("pre", { class: "sql" }, details.sql) : quiet("An input is hidden from you.", "p")),
-  );
+  ];
 }
 
-function historySection(details) {
-  const line = (run) => {
-    const keys = run.keys ? [run.keys.columns.length ? counted(run.keys.count, "key") : "its totals"] : [];
-    const why = causeOf(run.error) ?? [...keys, ...run.reasons.map(reasonText)].join("; ");
-    const cells = [quiet(moment(run.at)), html("span", {}, run.action), html("span", {}, took(run.seconds))];
-    return html("div", { class: "run" }, cells, html("span", { class: "cut quiet", title: why }, why));
-  };
-  const drawn = details.runs.length || details.spans.length ? historyPlot(details) : quiet("Nothing is recorded.", "p");
-  return [html("h3", {}, "History"), drawn, ...details.runs.slice(-3).reverse().map(line)];
+function unknownModel(name) {
+  const like = view.models.filter((model) => model.name.toLowerCase().includes(name.toLowerCase().slice(0, 4))).slice(0, 8);
+  const offered = like.length && html("div", { class: "chips" }, "Did you mean", like.map((model) => nodeLink(model, "like")));
+  return [unknownPanel(name, "model"), offered];
 }
 
 function grainSection({ grain }) {
@@ -102,16 +62,22 @@ function partitionSection({ keys, partitions, partitions_note: note }) {
   ];
 }
 
+function nodeLink(node, group) {
+  const label = [html("span", { class: `state ${node.state}`, title: node.state }, `${SIGNS[node.state]} `), node.name];
+  if (node.state === "source") return html("span", { class: "chip" }, label);
+  return html("button", { "data-key": `${group} ${node.name}`, click: () => choose(node.name) }, label);
+}
+
 function links(title, model, side) {
-  const link = (node) => {
-    const label = [html("span", { class: `state ${node.state}`, title: node.state }, `${SIGNS[node.state]} `), node.name];
-    if (node.state === "source") return html("span", { class: "chip" }, label);
-    return html("button", { "data-key": `${side} ${node.name}`, click: () => choose(node.name) }, label);
-  };
-  const shown = model[side].toSorted((a, b) => (a.rank ?? Infinity) - (b.rank ?? Infinity) || 0).slice(0, MOST_LINKS);
-  const more = reach(model, side).length - shown.length;
-  const rest = shown.length ? more && quiet(`and ${number(more)} more beyond`) : quiet("nothing");
-  return html("div", { class: `chips ${side}` }, html("span", {}, title), shown.map(link), rest);
+  const worst = (nodes) => nodes.toSorted((a, b) => (a.rank ?? Infinity) - (b.rank ?? Infinity) || 0);
+  const chips = (label, nodes, rest) =>
+    html("div", { class: `chips ${side}` }, html("span", {}, label), nodes.map((node) => nodeLink(node, side)), rest);
+  const [direct, all] = [worst(model[side]), reach(model, side)];
+  if (!direct.length) return chips(title, [], quiet("nothing"));
+  const beyond = worst(all.slice(direct.length));
+  if (panel.unfolded.has(side)) return [chips(title, direct), beyond.length && chips("and through those", beyond)];
+  const shown = direct.slice(0, MOST_LINKS);
+  return chips(title, shown, unfolding(side, all.length - shown.length));
 }
 
 // The words wrap. The line of source and its caret do not, or the caret would point elsewhere.

@@ -1,27 +1,30 @@
 // The graph: whole, or the neighbourhood of the chosen model. It pans and zooms.
 
-const MOST_NEIGHBOURS = 14;
+const MOST_NEIGHBOURS = 60;
 const SMALL_GRAPH = 30;
-const graph = { near: false, shape: null, layout: null, boxes: new Map(), x: 0, y: 0, scale: 1, moved: false };
+// The least scale at which names can be read.
+const READABLE = 0.75;
+const graph = { near: false, all: false, shape: null, layout: null, boxes: new Map(), x: 0, y: 0, scale: 1, moved: false };
 const ruler = document.createElement("canvas").getContext("2d");
 ruler.font = `550 13px ${getComputedStyle(document.documentElement).fontFamily}`;
 
 function graphNodes() {
   const centre = view.byName.get(view.chosen);
-  if (!graph.near || !centre) return [view.nodes, ""];
-  const sides = ["parents", "children"].map((side) => reach(centre, side, 2));
-  const shown = [centre, ...sides.flatMap((side) => side.slice(0, MOST_NEIGHBOURS))];
-  const left = sides.flat().length + 1 - shown.length;
-  const note = `two steps from ${centre.name}${left ? `; ${number(left)} more are not drawn` : ""}`;
-  return [shown.sort((a, b) => a.place - b.place), note];
+  if (!graph.near || !centre) return [view.nodes, "", 0];
+  const sides = ["parents", "children"].map((side) => [reach(centre, side, 2), centre[side].length]);
+  const within = ([nodes, direct]) => (graph.all || nodes.length <= MOST_NEIGHBOURS ? nodes : nodes.slice(0, Math.min(direct, MOST_NEIGHBOURS)));
+  const shown = [centre, ...sides.flatMap(within)];
+  const left = sides.flatMap(([nodes]) => nodes).length + 1 - shown.length;
+  return [shown.sort((a, b) => a.place - b.place), `around ${centre.name}`, left];
 }
 
 function drawGraph() {
-  const [nodes, note] = graphNodes();
+  const [nodes, note, left] = graphNodes();
   const frame = byId("graph").getBoundingClientRect();
   const layout = (graph.layout = layOut(nodes, frame.width / frame.height || 2));
-  const hint = layout.crowded ? "inputs on the left; zoom in for names, or choose a model" : "";
-  setText(byId("graph-note"), note || hint);
+  setText(byId("graph-note"), note || "inputs on the left; drag to see more");
+  byId("graph-more").hidden = !left;
+  setText(byId("graph-more"), `Draw ${number(left)} more`);
   byId("near").disabled = !view.chosen;
   byId("near").setAttribute("aria-pressed", Boolean(note));
   byId("graph").classList.toggle("crowded", layout.crowded);
@@ -34,8 +37,8 @@ function drawGraph() {
     [...graph.boxes.values()],
   );
   dimGraph();
-  const shape = note ? view.chosen : null;
-  if (shape !== graph.shape || !graph.moved) fitGraph();
+  const shape = note ? `${graph.all} ${view.chosen}` : null;
+  if (shape !== graph.shape || !graph.moved) frameGraph();
   graph.shape = shape;
 }
 
@@ -81,10 +84,24 @@ function placeGraph(x, y, scale, moved = true) {
   byId("graph").classList.toggle("far", scale < 0.4);
 }
 
-function fitGraph() {
+function fittingScale() {
   const [frame, { width, height }] = [byId("graph").getBoundingClientRect(), graph.layout];
-  const scale = Math.max(0.005, Math.min(rem() / 10, (frame.width - 32) / width, (frame.height - 24) / height));
-  placeGraph((frame.width - width * scale) / 2, (frame.height - height * scale) / 2, scale, false);
+  return Math.max(0.005, Math.min(rem() / 10, (frame.width - 32) / width, (frame.height - 24) / height));
+}
+
+function fitGraph() {
+  const [frame, { width, height }, scale] = [byId("graph").getBoundingClientRect(), graph.layout, fittingScale()];
+  placeGraph((frame.width - width * scale) / 2, (frame.height - height * scale) / 2, scale);
+}
+
+// Until the reader moves it: all of it if names can then be read, and else the part around the chosen or the worst model.
+function frameGraph() {
+  const [frame, { width, height, spots }] = [byId("graph").getBoundingClientRect(), graph.layout];
+  const scale = Math.max(READABLE, fittingScale());
+  const spot = spots.get(view.byName.get(view.chosen) ?? view.models[0]) ?? { x: 0, y: 0 };
+  const offset = (room, size, at) =>
+    size * scale <= room ? (room - size * scale) / 2 : Math.min(12, Math.max(room - size * scale - 12, room / 2 - at * scale));
+  placeGraph(offset(frame.width, width, spot.x + BOX.width / 2), offset(frame.height, height, spot.y), scale, false);
 }
 
 function zoomGraph(factor, pointer) {
@@ -92,34 +109,4 @@ function zoomGraph(factor, pointer) {
   const [x, y] = pointer ? [pointer.clientX - frame.x, pointer.clientY - frame.y] : [frame.width / 2, frame.height / 2];
   const by = Math.min(4, Math.max(0.005, graph.scale * factor)) / graph.scale;
   placeGraph(x - (x - graph.x) * by, y - (y - graph.y) * by, graph.scale * by);
-}
-
-function wireGraph() {
-  const area = byId("graph");
-  const pan = (x, y) => placeGraph(graph.x + x, graph.y + y, graph.scale);
-  let drag = null;
-  area.addEventListener("pointerdown", (event) => {
-    if (event.button) return;
-    drag = { x: event.clientX, y: event.clientY, model: event.target.closest(".node")?.dataset.model };
-    area.setPointerCapture(event.pointerId);
-  });
-  area.addEventListener("pointermove", ({ clientX: x, clientY: y }) => {
-    if (!drag || (drag.model && Math.hypot(x - drag.x, y - drag.y) < 5)) return;
-    pan(x - drag.x, y - drag.y);
-    drag = { x, y };
-  });
-  area.addEventListener("pointerup", () => drag?.model && choose(drag.model));
-  area.addEventListener("lostpointercapture", () => (drag = null));
-  const wheel = (event) => (event.preventDefault(), zoomGraph(Math.exp(-event.deltaY / 400), event));
-  area.addEventListener("wheel", wheel, { passive: false });
-  const [closer, further] = [() => zoomGraph(1.5), () => zoomGraph(1 / 1.5)];
-  onKeys(area, {
-    ArrowLeft: () => pan(80, 0), ArrowRight: () => pan(-80, 0), ArrowUp: () => pan(0, 80), ArrowDown: () => pan(0, -80),
-    "+": closer, "=": closer, "-": further, 0: fitGraph,
-  });
-  byId("zoom-in").onclick = closer;
-  byId("zoom-out").onclick = further;
-  byId("fit").onclick = fitGraph;
-  byId("near").onclick = () => ((graph.near = !graph.near), drawGraph());
-  new ResizeObserver(() => graph.layout && !graph.moved && fitGraph()).observe(area);
 }

@@ -3,6 +3,8 @@
 const BOX = { width: 168, height: 34, across: 216, down: 46 };
 // Above this many nodes, tall layers fold into several columns, and edges get no lanes of their own.
 const CROWD = 120;
+// So they do where this many read one node, or are read by one.
+const WIDEST_FAN = 12;
 
 // `nodes` come parents first. Gives a spot for each, the spots that each edge passes, and the size of it all.
 function layOut(nodes, aspect) {
@@ -13,7 +15,7 @@ function layOut(nodes, aspect) {
     const readers = among(node.children);
     if (!spot.layer && readers.length) spot.layer = readers.reduce((least, r) => Math.min(least, r.layer), Infinity) - 1;
   }
-  const crowded = nodes.length > CROWD;
+  const crowded = nodes.length > CROWD || nodes.some((node) => Math.max(among(node.parents).length, among(node.children).length) > WIDEST_FAN);
   const layers = [];
   const add = (spot) => (spot.y = (layers[spot.layer] ??= []).push(spot) - 1, spot);
   spots.forEach(add);
@@ -76,6 +78,10 @@ function fold(layers, count, aspect) {
     });
     left += columns * step + 90;
     height = Math.max(height, tall * BOX.down);
+  }
+  for (const block of blocks) {
+    const above = (height - Math.max(...block.map((spot) => spot.y)) - BOX.down / 2) / 2;
+    for (const spot of block) spot.y += above;
   }
   return { width: left - 106, height };
 }

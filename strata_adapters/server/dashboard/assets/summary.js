@@ -2,10 +2,11 @@
 
 const MOST_TROUBLES = 50;
 
-// A cause comes before the models that are stale only because of it.
+// A cause comes before the models that are blocked or stale only because of it.
 function worstFirst(a, b) {
   const echoes = (model) => model.reasons.length > 0 && model.reasons.every((each) => each.code === "upstream_stale");
-  const rank = (model) => (model.state === "stale" && echoes(model) ? TROUBLES.length - 0.5 : STATES.indexOf(model.state));
+  const follows = (model) => model.state === "blocked" || (model.state === "stale" && echoes(model));
+  const rank = (model) => (follows(model) ? TROUBLES.length - 0.5 : STATES.indexOf(model.state));
   const used = (model) => (model.threshold_seconds == null ? 0 : model.age_seconds / Math.max(1, model.threshold_seconds));
   return rank(a) - rank(b) || used(b) - used(a) || a.place - b.place;
 }
@@ -35,6 +36,7 @@ function countTile(state) {
   const click = () => {
     view.state = view.state === state ? null : state;
     drawSummary();
+    showTab("models");
     filterChanged();
   };
   const attributes = { class: count ? state : "none", "data-key": state, "aria-pressed": view.state === state, click };

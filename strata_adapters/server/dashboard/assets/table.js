@@ -1,15 +1,18 @@
 // The table of models. Only the rows in sight exist.
 
-// `by` gives what a column sorts by. A `falling` one starts with the largest.
+// `by` gives what a column sorts by. A `falling` one starts with the largest. `look` is for its width, and when it hides.
 const COLUMNS = [
   { title: "State", by: (model) => model.rank, cell: (model) => badge(model.state) },
-  { title: "Model", by: (model) => model.name.toLowerCase(), cell: (model) => model.name },
-  { title: "Age", falling: true, by: (model) => model.age_seconds, cell: (model) => ticking(() => span(ageOf(model))) },
-  { title: "Threshold", by: (model) => model.threshold_seconds, cell: (model) => span(model.threshold_seconds) },
-  { title: "Age / threshold", falling: true, by: usedOf, cell: gauge },
-  { title: "On time", wide: true, by: (model) => model.within_threshold, cell: (model) => share(model.within_threshold) },
-  { title: "Last run", wide: true, falling: true, by: (model) => model.seconds, cell: (model) => took(model.seconds) },
-  { title: "Why", wide: true, by: (model) => whyOf(model) || null, cell: (model) => quiet(whyOf(model)) },
+  { title: "Model", look: "name", by: (model) => model.name.toLowerCase(), cell: (model) => model.name },
+  { title: "Kind", look: "short medium", by: (model) => model.kind, cell: (model) => quiet(model.kind) },
+  { title: "Age", look: "medium", falling: true, by: (model) => model.age_seconds, cell: (model) => ticking(() => span(ageOf(model))) },
+  { title: "Threshold", look: "wide", by: (model) => model.threshold_seconds, cell: (model) => span(model.threshold_seconds) },
+  { title: "Age / threshold", look: "long wide", falling: true, by: usedOf, cell: gauge },
+  { title: "On time", look: "short wide", by: (model) => model.within_threshold, cell: (model) => share(model.within_threshold) },
+  { title: "Last run", look: "short wide", falling: true, by: (model) => model.last_run?.seconds, cell: (model) => took(model.last_run?.seconds) },
+  { title: "Replaced", look: "replaced", by: (model) => replacedBy(model.last_run, model), cell: (model) => replacedBy(model.last_run, model) },
+  { title: "Saved", look: "saved medium", falling: true, by: (model) => model.last_run?.saved, cell: (model) => savedBy(model.last_run) },
+  { title: "Why", look: "why wide", by: (model) => whyOf(model) || null, cell: (model) => quiet(whyOf(model)) },
 ];
 const table = { column: COLUMNS[0], falling: false, rows: [], cursor: 0 };
 const rowHeight = () => byId("columns").getBoundingClientRect().height || 30;
@@ -34,7 +37,7 @@ function drawTable() {
   table.rows = keyed.map(([, model]) => model);
   table.cursor = Math.max(0, Math.min(table.cursor, keyed.length - 1));
   const all = counted(view.models.length, "model");
-  setText(byId("matches"), keyed.length === view.models.length ? all : `${number(keyed.length)} of ${all}`);
+  if (view.tab === "models") setText(byId("matches"), keyed.length === view.models.length ? all : `${number(keyed.length)} of ${all}`);
   byId("table").setAttribute("aria-rowcount", keyed.length + 1);
   refill(byId("columns"), COLUMNS.map(columnHead));
   drawRows();
@@ -46,7 +49,7 @@ function columnHead(column) {
     drawTable();
   };
   const sort = table.column !== column ? null : table.falling ? "descending" : "ascending";
-  const attributes = { role: "columnheader", class: column.wide && "wide", "aria-sort": sort };
+  const attributes = { role: "columnheader", class: column.look, "aria-sort": sort };
   return html("div", attributes, html("button", { "data-key": column.title, click }, column.title));
 }
 
@@ -66,7 +69,7 @@ function tableRow(model, at, height) {
       id: `row-${at}`, class: at === table.cursor ? "row cursor" : "row", role: "row", "aria-rowindex": at + 2,
       "aria-selected": model.name === view.chosen, click: () => ((table.cursor = at), choose(model.name)),
     },
-    COLUMNS.map((column) => html("div", { role: "gridcell", class: column.wide && "wide" }, column.cell(model))),
+    COLUMNS.map((column) => html("div", { role: "gridcell", class: column.look }, column.cell(model))),
   );
   row.style.top = `${at * height}px`;
   return row;
@@ -74,8 +77,12 @@ function tableRow(model, at, height) {
 
 function filterChanged() {
   byId("table").scrollTop = table.cursor = 0;
-  showTab("models");
+  drawTab();
   dimGraph();
+}
+
+function openRow() {
+  if (table.rows.length) choose(table.rows[table.cursor].name);
 }
 
 function wireTable() {
@@ -87,16 +94,10 @@ function wireTable() {
     frame.scrollTop = Math.min(top, Math.max(frame.scrollTop, top + 2 * height - frame.clientHeight));
     drawRows();
   };
-  const open = () => table.rows.length && choose(table.rows[table.cursor].name);
   onKeys(frame, {
     ArrowDown: move(1), ArrowUp: move(-1), PageDown: move(10), PageUp: move(-10),
-    End: move(Infinity), Home: move(-Infinity), Enter: open,
+    End: move(Infinity), Home: move(-Infinity), Enter: openRow,
   });
-  onKeys(byId("search"), { Enter: open, ArrowDown: () => frame.focus() });
   frame.addEventListener("scroll", drawRows);
   new ResizeObserver(() => requestAnimationFrame(drawRows)).observe(frame);
-  byId("search").addEventListener("input", (event) => {
-    view.search = event.target.value.trim().toLowerCase();
-    filterChanged();
-  });
 }
