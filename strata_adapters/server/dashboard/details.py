@@ -62,13 +62,13 @@ def _partitions(pipeline: Pipeline, names: Sequence[str]) -> dict[str, Json]:
 
 
 def _grains(pipeline: Pipeline, names: Sequence[str]) -> dict[str, Json]:
-    """Of the plain tables whose SQL can be analysed. `why` names what prevents a grain."""
+    """Of the tables whose SQL can be analysed. `why` names what prevents a grain."""
     found: dict[str, Json] = {}
     for name in names:
         if handed := pipeline.graph.models[name].handed:
             found[name] = {"columns": None, "why": handed}
             continue
-        if kind_of(pipeline.graph.models[name]) != "table":
+        if kind_of(pipeline.graph.models[name]) in ("view", "python"):
             continue
         with suppress(*MODEL_ERRORS):
             grain = sketch(pipeline, [name])[name].grain

@@ -5,6 +5,7 @@ import queue
 import subprocess
 import sys
 import threading
+from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -12,6 +13,7 @@ from server.servers import serving
 
 from strata_adapters.receipts import PartitionRecord
 from strata_adapters.server.dashboard.calendars import MOST_LISTED, arrange
+from strata_adapters.server.dashboard.overview import ProjectStatus, Sight, overview
 from strata_adapters.server.dashboard.runs import work_of
 from strata_duckdb import database
 
@@ -122,3 +124,13 @@ def test_a_saving_is_against_the_whole_build_before_it_however_far_back(box):
     [work] = work_of(box.project.history(last=1)["days"])
     assert (whole.action, work["action"], work["whole_seconds"]) == ("built", "refreshed", whole.seconds)
     assert work["saved"] == pytest.approx(whole.seconds - last.seconds)
+
+
+def test_a_hidden_failure_blocks_without_being_named(box):
+    box.write("model payroll { sql { select error('no pay')::int as n } } model totals { from payroll }")
+    assert not box.run().ok
+    project = box.project
+    checked = ProjectStatus(project, project.graph(), project.status().models, datetime.now(UTC))
+    told = overview(checked, project.history(), Sight(["totals"], [], str))
+    assert [(node["name"], node["state"]) for node in told["nodes"]] == [("totals", "blocked")]
+    assert "pay" not in json.dumps(told["nodes"])

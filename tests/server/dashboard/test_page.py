@@ -187,7 +187,11 @@ def test_on_a_lake_there_is_a_catalog_and_grants_hide_models(box, visit):
     lake = ("--warehouse", "iceberg://./lake")
     with chdir(box.folder):
         assert strata("run", *lake).code == strata("report", *lake, "-o", "report.html").code == 0
+        box.write("model payroll { sql { select 2 as n } } model totals { sql { select n from payroll } }")
+        assert strata("run", *lake, "--env", "pr").code == 0
     with serving(box.folder, *lake) as api:
+        diff = api.principal(("viewer", "main")).ok("GET", "dashboard/diff", name="pr")
+        assert [each["name"] for each in diff["models"]] == ["payroll", "totals"]
         guest = api.principal(("viewer", "main.default.totals"))
         for url, tables in (
             ((box.folder / "report.html").as_uri(), ["payroll", "totals"]),
@@ -207,4 +211,5 @@ def test_on_a_lake_there_is_a_catalog_and_grants_hide_models(box, visit):
         told = [guest.ok("GET", "dashboard"), guest.ok("GET", "dashboard/model", name="totals")]
         assert "payroll" not in json.dumps([*told, guest.ok("GET", "dashboard/catalog")])
         guest.refused(404, "GET", "dashboard/model", name="payroll")
+        guest.refused(403, "GET", "dashboard/diff", name="pr")
         assert {sample.labels["model"] for sample in metrics(api, guest.token)} == {"totals"}
