@@ -61,10 +61,13 @@ class Explanation:
     volatile: str | None
     grain: tuple[str, ...] | None
     paths: tuple[PathExplanation, ...]
+    is_view: bool
+    is_python: bool
 
     def to_json(self) -> Json:
         edges, paths = [edge.to_json() for edge in self.edges], list(map(vars, self.paths))
-        return vars(self) | {"edges": edges, "layout": vars(self.layout), "paths": paths}
+        shown = {name: value for name, value in vars(self).items() if name not in ("is_view", "is_python")}
+        return shown | {"edges": edges, "layout": vars(self.layout), "paths": paths}
 
 
 def explain(pipeline: Pipeline, name: str) -> Explanation:
@@ -84,10 +87,12 @@ def explain(pipeline: Pipeline, name: str) -> Explanation:
         layout=pipeline.warehouse.dialect.layout(bound.partition_keys)
         if model.partition_by
         else Layout("", "the model has no partition_by"),
-        merge_strategy=bound.traits.strategy,
+        merge_strategy=bound.traits.strategy if bound.traits.accumulates else "replace",
         volatile=bound.volatile,
         grain=bound.grain.shown,
         paths=tuple(_explain_path(pipeline, bound.grain, read) for read in model.reads),
+        is_view=model.is_view,
+        is_python=model.code is not None,
     )
 
 

@@ -125,7 +125,8 @@ def prune_lines(report: Report[Leftover]) -> Iterator[Line]:
 
 def explain_lines(explained: Explanation) -> Iterator[Line]:
     keys = f"partition_by [{', '.join(explained.partition_by)}]" if explained.partition_by else "not partitioned"
-    kind = "a view" if explained.merge_strategy == "view" else f"{keys}, merge_strategy {explained.merge_strategy}"
+    table = f"a Python model, {keys}" if explained.is_python else f"{keys}, merge_strategy {explained.merge_strategy}"
+    kind = "a view" if explained.is_view else table
     yield [(explained.name, "bold"), (f"  {kind}", "")]
     if explained.volatile:
         yield [(f"Volatile: {explained.volatile}", "yellow")]

@@ -115,6 +115,8 @@ def test_only_a_build_imports_the_file(duck):
     for words in [*looks, ("explain", "below"), ("verify",)]:
         assert duck.command(*words).err == "", words
     assert [edge.kind for edge in duck.project.explain("m").edges] == ["aligned", "broadcast"]
+    assert duck.project.explain("m").to_json()["merge_strategy"] == "replace"
+    assert duck.command("explain", "m").out.startswith("m  a Python model, partition_by [ds]\n")
     assert (duck.project.plan()["m"].action, duck.project.plan()["m"].columns) == ("built", None)
     assert "m.v" in duck.command("lineage", "below", "--column", "v").out
     assert "pc.multiply" in (duck.folder / "report.html").read_text()

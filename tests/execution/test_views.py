@@ -38,6 +38,7 @@ def test_a_change_passes_through_a_view(built):
     assert [each.result for each in built.project.verify().models] == ["equal"] * 3
     assert built.command("query", "select min(v) as v from stg", "--json").json["rows"] == [[-1]]
     assert "a view" in built.command("explain", "stg").out
+    assert built.project.explain("stg").to_json()["merge_strategy"] == "replace"
     assert built.project.compile()["stg"].sql.startswith("CREATE VIEW")
     assert "base.a" in built.command("lineage", "daily", "--column", "v").out
 
