@@ -91,7 +91,7 @@ def dependencies(path: PathLike, target: str | None, select: Names) -> dict[str,
     chosen = set(graph.select(listed(select)))
     nearest: dict[str, list[str]] = {}
     for name in graph.models:
-        above = ([parent] if parent in chosen else nearest[parent] for parent in graph.parents(name))
+        above = ([parent] if parent in chosen else nearest[parent] for parent in graph.prerequisites(name))
         nearest[name] = list(dict.fromkeys(each for names in above for each in names))
     return {name: parents for name, parents in nearest.items() if name in chosen}
 

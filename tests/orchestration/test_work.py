@@ -41,6 +41,11 @@ def test_order_holds_across_a_model_that_is_left_out(project):
     assert not project.database.exists()
 
 
+def test_a_task_comes_after_the_model_that_its_check_reads(project):
+    project.write(MODELS + "model checked { from events  check ds references days.ds }")
+    assert dependencies(project.folder, None, ["days", "checked"]) == {"days": [], "checked": ["days"]}
+
+
 def test_a_task_waits_for_another_process_and_records_no_failure(project):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", HOLD, project.database], **pipes) as holder:
