@@ -9,6 +9,7 @@ import sqlglot
 from sqlglot import exp
 
 from strata_adapters.analysis.parsing import cte_named
+from strata_adapters.analysis.references import function_name
 
 _PICKS_BY_ORDER = frozenset(
     """
@@ -49,11 +50,7 @@ def find_unsteadiness(sql: str, dialect: str, outputs: Sequence[str], has_rows: 
 
 
 def _name(node: exp.Expr) -> str:
-    return (
-        (node.name if isinstance(node, exp.Anonymous) else node.sql_name()).lower()
-        if isinstance(node, exp.Func)
-        else ""
-    )
+    return function_name(node) if isinstance(node, exp.Func) else ""
 
 
 def _depends_on_order(node: exp.Expr, has_ties: Callable[[exp.Expr, list[exp.Expr]], bool]) -> bool:

@@ -33,16 +33,15 @@ class Underneath:
     """`opaque` are views that may read more than is listed."""
 
     tables: frozenset[Relation]
-    patterns: frozenset[str]
     opaque: frozenset[Relation]
 
 
 def tables_read(warehouse: Warehouse, relations: Collection[Relation]) -> dict[Relation, Underneath]:
-    """The tables and files that each relation reads, through any number of views. A table reads itself."""
+    """The tables that each relation reads, through any number of views. A table reads itself."""
     views, found = Views(warehouse), {}
     views.fetch_below(relations)
     for relation in relations:
-        tables, patterns, opaque, seen, pending = set(), set[str](), set(), set(), [relation]
+        tables, opaque, seen, pending = set(), set(), set(), [relation]
         while pending:
             if (each := views.local(pending.pop())) in seen:
                 continue
@@ -52,8 +51,7 @@ def tables_read(warehouse: Warehouse, relations: Collection[Relation]) -> dict[R
                 continue
             opaque |= {each} if view.note else set()
             pending += [read for read in view.reads.values() if isinstance(read, Relation)]
-            patterns.update(*(read for read in view.reads.values() if isinstance(read, tuple)))
-        found[relation] = Underneath(frozenset(tables), frozenset(patterns), frozenset(opaque))
+        found[relation] = Underneath(frozenset(tables), frozenset(opaque))
     infos = warehouse.tables({table for each in found.values() for table in each.tables})
     unlisted = {relation for relation, info in infos.items() if info.is_view}
     return {

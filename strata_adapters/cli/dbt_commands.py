@@ -13,6 +13,7 @@ from typing import Any
 
 from strata_adapters.cli import output
 from strata_adapters.cli.arguments import OPTIONS, Parser, parse_command
+from strata_adapters.cli.locating import is_dbt_project
 from strata_adapters.dbt.project import DbtProject
 from strata_adapters.dbt.session import Options
 from strata_adapters.errors import ProjectError, did_you_mean
@@ -109,7 +110,3 @@ def _split(words: Sequence[str]) -> tuple[list[str], list[str]]:
         (flags if is_dbts and not is_project else own).append(word)
         is_dbts = is_dbts and before not in _TAKE_ONE_VALUE and not (word.startswith("--") and "=" in word)
     return own, flags
-
-
-def is_dbt_project(word: str) -> bool:
-    return Path(word, "dbt_project.yml").is_file()

@@ -38,7 +38,7 @@ def dbt_project_of(arguments: Namespace, path: str | None) -> AnyProject | None:
 def dbt_flags(arguments: Namespace, path: str | None, *, is_known: bool = False) -> list[str] | None:
     """The options as dbt takes them; None unless the command is for a dbt project."""
     # The current folder may be any when a warehouse is named.
-    if not is_known and not (_is_dbt_project(path or ".") and (path or not arguments.warehouse)):
+    if not is_known and not (is_dbt_project(path or ".") and (path or not arguments.warehouse)):
         if arguments.profiles_dir or arguments.vars:
             raise ProjectError("--profiles-dir and --vars are for a dbt project", hint="Give its folder.")
         return None
@@ -54,7 +54,7 @@ def dbt_flags(arguments: Namespace, path: str | None, *, is_known: bool = False)
     return [word for flag, value in given.items() if value for word in (flag, value)]
 
 
-def _is_dbt_project(word: str) -> bool:
+def is_dbt_project(word: str) -> bool:
     return os.path.isfile(Path(word, "dbt_project.yml"))  # noqa: PTH113  (Path's raises on a name that is too long)
 
 
@@ -64,9 +64,7 @@ def settle_project(arguments: Namespace, subject: str) -> None:
         return
     if arguments.project is not None:
         raise ProjectError(f"unexpected argument '{arguments.path}'", hint="Put text that has spaces in quotes.")
-    first, second = (
-        is_project(word) or _is_dbt_project(word) for word in (getattr(arguments, subject), arguments.path)
-    )
+    first, second = (is_project(word) or is_dbt_project(word) for word in (getattr(arguments, subject), arguments.path))
     if first and not second:
         arguments.project = getattr(arguments, subject)
         setattr(arguments, subject, arguments.path)

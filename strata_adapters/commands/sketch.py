@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from strata_adapters.changes.bound_model import BoundModel
 from strata_adapters.changes.bound_python import UnknownColumns
 from strata_adapters.changes.inputs import Input
+from strata_adapters.dialect import no_rows
 from strata_adapters.execution.pipeline import MODEL_ERRORS, Pipeline
 from strata_adapters.tables import Column
 from strata_adapters.warehouse import Warehouse
@@ -26,9 +27,7 @@ class _Sketched(Input):
         return self._columns
 
     def table(self, segments: Collection[str] | None = None) -> str:
-        dialect = self._warehouse.dialect
-        nulls = (f"{dialect.cast('NULL', column.type)} AS {dialect.quote(column.name)}" for column in self._columns)
-        return f"(SELECT {', '.join(nulls)})"
+        return f"({no_rows(self._warehouse.dialect, self._columns)})"
 
     def moved(self) -> bool:
         return False

@@ -107,6 +107,10 @@ def read_choice(scanner: Scanner, what: str, choices: Mapping[str, T]) -> T:
     return choices[word.value.lower()]
 
 
+def read_truth(scanner: Scanner) -> bool:
+    return read_choice(scanner, "true or false", {"true": True, "false": False})
+
+
 def read_count(scanner: Scanner, hint: str = "Write digits only, such as 2.") -> int:
     word = read_word(scanner, "a whole number")
     if not re.fullmatch(r"[0-9]{1,9}", word.value):

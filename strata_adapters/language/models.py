@@ -7,12 +7,12 @@ from strata_adapters.language.clauses import (
     Clause,
     Clauses,
     by_keyword,
-    read_choice,
     read_column_name,
     read_column_names,
     read_count,
     read_quoted,
     read_table_reference,
+    read_truth,
 )
 from strata_adapters.language.declarations import ModelDeclaration, Text
 from strata_adapters.language.labels import CATALOG_CLAUSES, DESCRIPTION, labels_of
@@ -37,8 +37,6 @@ from strata_adapters.language.thresholds import (
     read_span,
     read_thresholds,
 )
-
-_TRUTH = {"true": True, "false": False}
 
 
 def read_model(scanner: Scanner) -> ModelDeclaration:
@@ -131,7 +129,7 @@ PARTITION_BY = Clause("partition_by", read_partition_keys)
 PRIMARY_KEY = Clause("primary_key", read_column_names)
 FRESHNESS = Clause("freshness", _read_freshness)
 FRESHNESS_COLUMN = Clause("freshness_column", read_column_name)
-STALENESS_OK = Clause("staleness_ok", lambda scanner: read_choice(scanner, "true or false", _TRUTH))
+STALENESS_OK = Clause("staleness_ok", read_truth)
 FROZEN_AFTER = Clause("frozen_after", read_span)
 BATCH_SIZE = Clause("batch_size", read_count)
 AT_MOST_EVERY = Clause("at_most_every", read_span)

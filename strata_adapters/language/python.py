@@ -7,9 +7,9 @@ from typing import Any
 from strata_adapters.language.clauses import (
     Clause,
     Clauses,
-    read_choice,
     read_quoted,
     read_table_reference,
+    read_truth,
     refuse_repeats,
 )
 from strata_adapters.language.declarations import ModelDeclaration, PythonClauses, Text
@@ -53,7 +53,5 @@ def _read_inputs(scanner: Scanner) -> tuple[Text, ...]:
 
 PYTHON = Clause("python", _read_file_name)
 INPUTS = Clause("inputs", _read_inputs)
-INDEPENDENT_PARTITIONS = Clause(
-    "independent_partitions", lambda scanner: read_choice(scanner, "true or false", {"true": True, "false": False})
-)
+INDEPENDENT_PARTITIONS = Clause("independent_partitions", read_truth)
 PYTHON_CLAUSES = (PYTHON, INPUTS, INDEPENDENT_PARTITIONS)

@@ -15,6 +15,7 @@ from strata_adapters.language.clauses import (
     read_count,
     read_quoted,
     read_table_reference,
+    read_truth,
 )
 from strata_adapters.language.columns import read_columns
 from strata_adapters.language.declarations import SourceDeclaration, Text
@@ -163,7 +164,7 @@ PATH = Clause("path", _read_path)
 TABLE = Clause("table", _read_table)
 FRESHNESS = Clause("freshness", _read_freshness)
 FRESHNESS_COLUMN = Clause("freshness_column", read_column_name)
-MIRROR = Clause("mirror", lambda scanner: read_choice(scanner, "true or false", {"true": True, "false": False}))
+MIRROR = Clause("mirror", read_truth)
 FORMAT = Clause("format", lambda scanner: read_choice(scanner, "a file format", FORMATS))
 DELIMITER = Clause("delimiter", _read_delimiter)
 ENCODING = Clause("encoding", _read_encoding)

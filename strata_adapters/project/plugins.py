@@ -169,8 +169,6 @@ def _missing(kind: str, name: str, plugins: list[Plugin], choices: list[str]) ->
 
 def _install_line(name: str) -> str:
     """Install a plugin from wherever the core came from. The bare name could fetch a stranger's package."""
-    import sys
-
     core = metadata.distribution("strata-adapters")
     origin = json.loads(core.read_text("direct_url.json") or "{}")
     url = origin.get("url", "")

@@ -16,6 +16,7 @@ from strata_adapters.execution.results import Json, ModelResult
 from strata_adapters.planning.reasons import Action
 from strata_adapters.project.discovery import locate
 from strata_adapters.project.graph import Excluded
+from strata_adapters.project.plugins import IN_MEMORY_URL
 from strata_adapters.project.settings_file import listed, located
 from strata_adapters.testing.comparing import partition_text, row_differences
 from strata_adapters.testing.finding import files_of_tests, project_above
@@ -51,7 +52,7 @@ def run_tests(
     else:
         scripts = list(map(read_script, files_of_tests(locate(path).folder)))
     if select:
-        scripts = _selected(scripts, select, Project(path, "duckdb://:memory:", target, variables))
+        scripts = _selected(scripts, select, Project(path, IN_MEMORY_URL, target, variables))
     if not scripts:
         problem = f"no test matches {' '.join(select)}" if select else f"there are no tests in {path}"
         raise ProjectError(problem, hint="A test is a file tests/NAME.toml, or NAME.test.toml, with [[steps]].")

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from strata_adapters.api import Project
 from strata_adapters.changes.inventory import Inventory
-from strata_adapters.commands.configured import Names, PathLike
+from strata_adapters.commands.configured import Names, PathLike, listed
 from strata_adapters.commands.query.fetching import fetch
 from strata_adapters.commands.status import status_of_models
 from strata_adapters.errors import ProjectError, WarehouseError, did_you_mean
@@ -23,6 +23,7 @@ from strata_adapters.partitioning import KeyValue, in_order
 from strata_adapters.planning.policy import Instant
 from strata_adapters.project.cache import Cache
 from strata_adapters.project.graph import Graph, Model, Source
+from strata_adapters.project.plugins import IN_MEMORY_URL
 from strata_adapters.state.sql_state import open_state
 from strata_adapters.tables import DataType, Relation
 from strata_adapters.testing.rows import Rows, checked, named_type, select_of
@@ -45,7 +46,7 @@ class Scenario:
         variables: Mapping[str, object] | None = None,
         now: Instant = None,
     ) -> None:
-        self._project = Project(Path(path), "duckdb://:memory:", target, variables or {})
+        self._project = Project(Path(path), IN_MEMORY_URL, target, variables or {})
         self._policy = self._project._policy(now or START)
         self._warehouse = warehouse = self._project._connect(read_only=False)
         self._graph = self._project._link(warehouse.dialect, warehouse.schema, self._policy)
@@ -167,7 +168,7 @@ class Scenario:
     @contextmanager
     def _pipeline(self, select: Names, *, writes: bool = False, full_refresh: bool = False) -> Iterator[Pipeline]:
         graph, policy = self._stood_in(), replace(self._policy, full_refresh=full_refresh)
-        selected = self._selected(graph, [select] if isinstance(select, str) else select)
+        selected = self._selected(graph, listed(select))
         with closing(Pipeline(self._warehouse, graph, policy, Cache(None), selected, writes=writes)) as pipeline:
             yield pipeline
 

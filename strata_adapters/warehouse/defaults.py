@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 
+from strata_adapters.dialect import listed_columns
 from strata_adapters.errors import StrataError, WarehouseError
 from strata_adapters.keys import key_sql
 from strata_adapters.lease import Lease, Locks
@@ -208,7 +209,7 @@ class Writing(Naming):
     def replace_rows(self, staged: Staged, where: str) -> None:
         """Replace the target's rows for which `where` is true with the staged ones, for all of which it is true."""
         target = self.dialect.relation(staged.target)
-        names = ", ".join(self.dialect.quote(column.name) for column in staged.columns)
+        names = listed_columns(self.dialect, staged.columns)
         self.execute(f"DELETE FROM {target} WHERE {where}")
         self.execute(f"INSERT INTO {target} ({names}) SELECT {names} FROM {self.dialect.relation(staged.relation)}")
 

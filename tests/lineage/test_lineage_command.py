@@ -114,7 +114,7 @@ def test_views_are_expanded_in_both_directions(box, kind, request):
         ):
             warehouse.execute(statement)
         view, table = Relation("outer_", "s"), Relation("t", home)
-        assert tables_read(warehouse, [view, table]) == dict.fromkeys([view, table], Underneath({table}, set(), set()))
+        assert tables_read(warehouse, [view, table]) == dict.fromkeys([view, table], Underneath({table}, set()))
         assert list(warehouse.view_definitions([view, table])) == [view]
     assert box.strata("run", "--warehouse", url).code == 0
     with connect(url) as warehouse:
@@ -131,7 +131,7 @@ def test_a_view_without_a_definition_says_so(box, monkeypatch):
     assert "does not give its definition" in strata("lineage", "v", "--warehouse", str(box.database)).out
     with connect(box.database) as warehouse:
         view = Relation("v", "main")
-        assert tables_read(warehouse, [view])[view] == Underneath(set(), set(), {view})
+        assert tables_read(warehouse, [view])[view] == Underneath(set(), {view})
 
 
 @pytest.mark.slow

@@ -35,7 +35,7 @@ class Reach:
 
 
 def lake_path(lake: Lake, relation: Relation) -> tuple[str, ...]:
-    return _folded(lake.door.directory.full_path(relation.parts))
+    return folded_path(lake.door.directory.full_path(relation.parts))
 
 
 def accepts_staleness(sql: str, dialect: str) -> bool:
@@ -56,7 +56,7 @@ def reach_of(statement: Statement, warehouse: Warehouse, models: Mapping[str, Re
     if lake := getattr(warehouse, "lake", None):
         written = (".".join(map(dialect.quote, each.parts)) for each in others)
         listed = ", ".join(f"{name} AS t{number}" for number, name in enumerate(written))
-        paths = {_folded(each.entry.path) for each in lake.plan_query(f"SELECT 1 FROM {listed}").reads}
+        paths = {folded_path(each.entry.path) for each in lake.plan_query(f"SELECT 1 FROM {listed}").reads}
         return Reach(found | {name: at for name, at in models.items() if lake_path(lake, at) in paths})
     try:
         underneath = tables_read(warehouse, others)
@@ -112,5 +112,5 @@ def _status_of(result: ModelResult) -> ModelStatus:
     return ModelStatus(result.name, state, () if state is State.FRESH else result.reasons, **timing)
 
 
-def _folded(path: Iterable[str]) -> tuple[str, ...]:
+def folded_path(path: Iterable[str]) -> tuple[str, ...]:
     return tuple(part.lower() for part in path)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from uuid import uuid4
 
-from strata_adapters.commands.query.freshness import lake_path
+from strata_adapters.commands.query.freshness import folded_path, lake_path
 from strata_adapters.commands.query.results import Read
 from strata_adapters.commands.query.statement import Statement
 from strata_adapters.errors import ModelError, ProjectError, WarehouseError, did_you_mean
@@ -104,13 +104,9 @@ def on_lake(statement: Statement, pipeline: Pipeline, lake: Lake, models: Iterab
     built = {lake_path(lake, at) for at in (*models, *statement.models.values())}
     reads = []
     for each in planned.reads:
-        kind = "model" if _folded(each.entry.path) in built else each.entry.kind
+        kind = "model" if folded_path(each.entry.path) in built else each.entry.kind
         reads.append(Read(each.entry.name, kind, each.entry.coordinate, each))
     return Resolved(lake.store.engine, with_files(planned.sql), (*reads, *map(_source_read, files.values())))
-
-
-def _folded(path: Iterable[str]) -> tuple[str, ...]:
-    return tuple(part.lower() for part in path)
 
 
 def _source_read(source: Source) -> Read:
