@@ -116,3 +116,12 @@ def test_a_misspelt_field_in_a_project_is_placed(local):
     local.write('model m {\n from t\n provenance { tranfer_id: "1" } }', "models.strata")
     done = local.strata("run")
     assert done.code == 2 and "models.strata:3:15" in done.err and "transfer_id" in done.err
+
+
+@pytest.mark.parametrize("sql", ["select 1 as n", "select 2 as n"])
+def test_a_view_model_follows_its_declared_labels_whether_or_not_its_sql_changes(local, sql):
+    model = 'model v {{ materialized: view tier: {} provenance {{ counterparty: "{}" }} sql {{ {} }} }}'
+    for declared in (("bronze", "acme", "select 1 as n"), ("gold", "bolt", sql)):
+        local.write(model.format(*declared) + " model m { from v }", "models.strata")
+        local.answer("run")
+    assert labels(local, "v") == labels(local, "m") == ("gold", ["bolt"])

@@ -61,7 +61,7 @@ class Publisher:
             found = self.binder.find(view)
             if found and found.entry.kind == "view":
                 creating.check_view(door, path[:2], sql)
-                values = {"sql": sql, "comment": comment or found.entry.comment, "tier": labels.tier}
+                values = {"sql": sql} | _label_changes(found.entry, comment, labels)
                 arranging.update(door, door.require("write", found.entry), values)
             else:
                 self._make_room(path, found)
@@ -128,6 +128,12 @@ class Publisher:
     def relabel(self, relation: Relation, about: About) -> None:
         """Give a model that was not rebuilt the labels that a rebuild would."""
         door, found = self.door, self.binder.find(relation)
+        if found and found.entry.kind == "view":
+            if changes := _label_changes(found.entry, about.description, about.labels):
+                with self.asking("update", found.entry.coordinate):
+                    arranging.update(door, door.require("write", found.entry), changes)
+                self.binder.forget(relation)
+            return
         if not (found and found.table and stored.last_noting(found.table, stored.RECEIPT)):
             return
         with self.asking("update", found.entry.coordinate):
@@ -180,3 +186,11 @@ class Publisher:
         if about.description is not None:
             sets["comment"] = about.description
         return Request("refresh", sets=sets, delivery=delivery)
+
+
+def _label_changes(view: Entry, comment: str | None, labels: Labels) -> dict[str, Any]:
+    """What a model's declaration changes on its view. A view keeps no inherited labels."""
+    provenance = label_values(Delivery(labels.provenance, replaces=True).onto(view))["provenance"]
+    wanted = {"comment": comment or view.comment, "tier": labels.tier, "provenance": provenance}
+    now = {"comment": view.comment, "tier": view.declared.tier, "provenance": label_values(view)["provenance"]}
+    return {name: value for name, value in wanted.items() if value != now[name]}
