@@ -295,18 +295,15 @@ class BigQueryWarehouse(Warehouse):
             else:
                 self.execute(self._creation(new, spec, staged))
             if is_there:
-                self._rename(staged.target, old)
-            self._rename(new, staged.target)
+                self.rename_table(staged.target, old)
+            self.rename_table(new, staged.target)
         except BaseException:
             with suppress(StrataError):
-                self._rename(old, staged.target)
+                self.rename_table(old, staged.target)
             with suppress(StrataError):
                 self.drop_table(new)
             raise
         self.drop_table(old)
-
-    def _rename(self, relation: Relation, to: Relation) -> None:
-        self.execute(f"ALTER TABLE {self.dialect.relation(relation)} RENAME TO {self.dialect.quote(to.name)}")
 
     @contextmanager
     def _keeping_grants(self, relation: Relation) -> Iterator[None]:

@@ -36,6 +36,12 @@ class _Entry:
     mentions_collation: bool
 
 
+def described(session: Session, select: str) -> tuple[Column, ...]:
+    """A query's columns, without their collations."""
+    rows = session.execute(f"DESCRIBE (\n{select}\n)")
+    return tuple(Column(name, DIALECT.parse_type(native)) for name, native, *_ in rows)
+
+
 class Catalog:
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -51,8 +57,7 @@ class Catalog:
 
     def describe(self, select: str) -> tuple[Column, ...]:
         self.notice(select)
-        rows = self._session.execute(f"DESCRIBE (\n{select}\n)")
-        columns = tuple(Column(name, DIALECT.parse_type(native)) for name, native, *_ in rows)
+        columns = described(self._session, select)
         if not self._home and any(column.type.kind is Kind.STRING for column in columns):
             self._entries()
         return self._mark_collated(select, columns) if self._collations_seen else columns

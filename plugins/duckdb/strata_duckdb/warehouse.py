@@ -20,7 +20,7 @@ from strata_adapters.warehouse import Blocks, Row, Settings, Staged, Warehouse
 from strata_duckdb.attachments import Attachments, refusal
 from strata_duckdb.blocks import RowIdBlocks
 from strata_duckdb.borrowed import BorrowedSession, own_file, settings_that_matter
-from strata_duckdb.catalog import STAMP_PREFIX, Catalog
+from strata_duckdb.catalog import STAMP_PREFIX, Catalog, described
 from strata_duckdb.confinement import ConfinedSession
 from strata_duckdb.dialect import DIALECT
 from strata_duckdb.functions import Functions, survey_functions, users_types
@@ -227,8 +227,7 @@ class ConfinedWarehouse(DuckDBWarehouse):
         self._session = self._confined = ConfinedSession(settings, paths, memory)
 
     def describe(self, select: str) -> tuple[Column, ...]:
-        rows = self._session.execute(f"DESCRIBE (\n{select}\n)")
-        return tuple(Column(name, DIALECT.parse_type(native)) for name, native, *_ in rows)
+        return described(self._session, select)
 
     def arrow(self, select: str) -> Iterator[Any]:
         return self._confined.batches(select)

@@ -29,7 +29,7 @@ class IcebergStore(TableStore):
         super().__init__(settings, frugal=frugal)
         self.dialect = IcebergDialect(settings.timezone)
         self._address = parse_address(settings)
-        self._scratch = Scratch(settings, frugal)
+        self._scratch = Scratch(settings, self.frugal)
         self._opened: CatalogClient | None = None
         self._opening = threading.Lock()
 

@@ -40,6 +40,11 @@ def regclass(table: Relation) -> str:
     return f"{DIALECT.literal(DIALECT.relation(table))}::regclass"
 
 
+def oids(tables: Collection[Relation]) -> str:
+    """A list, with NULL for each that does not exist."""
+    return ", ".join(f"to_regclass({DIALECT.literal(DIALECT.relation(table))})" for table in tables)
+
+
 def run_all(warehouse: Warehouse, statements: list[str]) -> None:
     if statements:
         warehouse.execute(";\n".join(statements))
@@ -52,11 +57,9 @@ def make_private(warehouse: Warehouse, *tables: Relation) -> None:
 
 def is_under_policy(warehouse: Warehouse, tables: Collection[Relation]) -> bool:
     """Extensions that mask columns mark them with security labels."""
-    oids = ", ".join(f"to_regclass({DIALECT.literal(DIALECT.relation(table))})" for table in tables)
     labelled = "SELECT objoid FROM pg_seclabel WHERE classoid = 'pg_class'::regclass"
-    return bool(
-        warehouse.execute(f"SELECT 1 FROM pg_class WHERE oid IN ({oids}) AND (relrowsecurity OR oid IN ({labelled}))")
-    )
+    guarded = f"relrowsecurity OR oid IN ({labelled})"
+    return bool(warehouse.execute(f"SELECT 1 FROM pg_class WHERE oid IN ({oids(tables)}) AND ({guarded})"))
 
 
 def is_published(warehouse: Warehouse, table: Relation) -> bool:

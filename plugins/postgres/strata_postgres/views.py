@@ -10,7 +10,7 @@ from strata_adapters.errors import Conflict, WarehouseError, would_lose
 from strata_adapters.receipts import digest
 from strata_adapters.tables import Relation
 from strata_adapters.warehouse import About, StagedView, Warehouse
-from strata_postgres.access import is_under_policy, make_private, regclass, run_all
+from strata_postgres.access import is_under_policy, make_private, oids, regclass, run_all
 from strata_postgres.attachments import Attachments
 from strata_postgres.dialect import DIALECT
 from strata_postgres.locking import TableInUse, when_free
@@ -33,7 +33,7 @@ def detach_own_views(warehouse: Warehouse, table: Relation, columns: Collection[
     """Those that read one of these columns, which are about to go or to change their type."""
     if not (columns and about and about.own_views):
         return
-    views = ", ".join(f"to_regclass({DIALECT.literal(DIALECT.relation(view))})" for view in about.own_views)
+    views = oids(about.own_views)
     asked = _DETACHING.format(table=regclass(table), columns=", ".join(map(DIALECT.literal, columns)), views=views)
     when_free(warehouse, table, partial(run_all, warehouse, [sql for (sql,) in warehouse.execute(asked)]))
 

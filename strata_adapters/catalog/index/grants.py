@@ -54,10 +54,8 @@ class Grants:
         except IntegrityError:
             raise Taken("the grant, its object or its principal was changed meanwhile", hint="Try again.") from None
 
-    def take(self, principal_id: str, object_id: str) -> bool:
-        return bool(
-            self._scope.delete(grants, (grants.c.principal_id == principal_id) & (grants.c.object_id == object_id))
-        )
+    def take(self, principal_id: str, object_id: str) -> None:
+        self._scope.delete(grants, (grants.c.principal_id == principal_id) & (grants.c.object_id == object_id))
 
     def listed(self, object_ids: Collection[str] | None = None, principal_id: str | None = None) -> list[Grant]:
         select = sa.select(grants, principals.c.name).join(principals)
