@@ -58,5 +58,7 @@ def _move(before: Pipeline, after: Pipeline, old: Model, new: Model) -> None:
         # The old table stays, with whatever hangs on it, until it is pruned.
         Copy(new.name, before, after).publish(replace(after.about(new), trace=None))
         return
+    if not warehouse.tables([new.relation]):  # it would be built anew, over its history
+        raise StrataError(f"{old.relation} was renamed, but the catalog has no {new.relation} yet", hint="Run again.")
     tables.drop(names)
     state.forget(old.relation)

@@ -20,6 +20,7 @@ DuckDBEngine._load_spatial = lambda self: None
 
 CHANGED = re.compile(r"^(?:INSERT INTO|DELETE FROM|UPDATE) `(\w+)`\.`([^`]+)`", re.MULTILINE)
 REPLACED = re.compile(r"CREATE OR REPLACE TABLE `(\w+)`\.`([^`]+)`")
+RENAMED = re.compile(r"^ALTER TABLE `(\w+)`\.`([^`]+)` RENAME TO `([^`]+)`")
 # DuckDB takes a part of a constant NULL for a float.
 PART_OF_NULL = re.compile(r"EXTRACT\((?:YEAR|MONTH|DAY) FROM CAST\(NULL AS \w+\)\)")
 handle_query_job, create_app = jobs._handle_query_job, server.create_app
@@ -28,7 +29,7 @@ policies = {}
 
 
 async def query_job(project, job_id, config, *, ctx, **rest):
-    """It ignores the job's zone, and DML does not change a table's time."""
+    """It ignores the job's zone, DML does not change a table's time, and its catalog misses a rename."""
     query = config["query"]
     query["query"] = PART_OF_NULL.sub(r"CAST(\g<0> AS INT64)", query["query"])
     zone = {each["key"]: each["value"] for each in query.get("connectionProperties", ())}.get("time_zone", "UTC")
@@ -41,6 +42,10 @@ async def query_job(project, job_id, config, *, ctx, **rest):
     for dataset, name in CHANGED.findall(query["query"]):
         if table := ctx.catalog.get_table(project, dataset, name):
             ctx.catalog.update_table(table.model_copy(update={"last_modified_time": ctx.clock.now()}))
+    for dataset, name, new_name in RENAMED.findall(query["query"]):
+        if table := ctx.catalog.get_table(project, dataset, name):
+            ctx.catalog.create_table(table.model_copy(update={"table_id": new_name}))
+            ctx.catalog.delete_table(project, dataset, name)
     for at in REPLACED.findall(query["query"]):
         policies.pop(at, None)
     return job

@@ -62,7 +62,8 @@ class TestLive(ConformanceSuite):
         replaced = {"STRTOL": r"(?i)\bSTRTOL\(", "layout clauses": " DISTSTYLE ", "SVV views": r"(?i)\bsvv_"}
         replaced["COLLATE"] = r"\bCOLLATE\("
         replaced["late-binding views"] = "WITH NO SCHEMA BINDING"
-        gaps = {"an_environments_view_does_not_hold_production_up": "PostgreSQL has no late-binding views"}
+        bound = ("an_environments_view_does_not_hold_production_up", "a_view_passes_changes_on_and_follows_its_table")
+        gaps = dict.fromkeys(bound, "PostgreSQL has no late-binding views")
         service = "its driver on PostgreSQL, layout clauses removed"
         return Live(stand_in, service=service, real=False, replaced=replaced, gaps=gaps)
 
