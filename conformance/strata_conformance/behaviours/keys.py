@@ -17,8 +17,11 @@ from strata_conformance.lab import Lab
     ),
 )
 def _by_key(lab: Lab, sql: str, below: str) -> None:
-    lab.table("dim", "g string, label string", ("a", "first"), ("b", "second"))
+    lab.table("dim", "g string, label string", ("a", "first"))
     start(lab, sql, "")
+    # A table's feed may begin only with its next write, and the step from a mirror to a feed takes a whole build.
+    lab.insert("dim", ("b", "second"))
+    lab.insert("raw", (7, None, "a", 7))
     lab.model("below", below)
     lab.refresh(partial="always", full_refresh=True)
     lab.update("raw", {"g": None}, id=1)
