@@ -156,7 +156,8 @@ def test_production_changes_its_columns_under_an_environments_views(place):
 
 def test_files_are_compared_by_their_versions(place):
     place.parquet("in/1.parquet", "select 1 as a")
-    text = 'source f { path: "in/*.parquet" } model m { sql { select a from f } } model n { sql { select %s as b from m } }'
+    text = """source f { path: "in/*.parquet" } model m { sql { select a from f } }
+    model n { sql { select %s as b from m } }"""
     place.write(text % "a")
     ran(place.project)
     place.write(text % "a + 1")
