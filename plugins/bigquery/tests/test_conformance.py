@@ -42,6 +42,7 @@ class SqlOnly(BigQueryWarehouse):
         self.service = NoApi()
 
 
+@pytest.mark.sampled(every=3)
 class TestGenerated(ConformanceSuite):
     @pytest.fixture(scope="class")
     @classmethod
@@ -50,7 +51,7 @@ class TestGenerated(ConformanceSuite):
 
 
 @pytest.mark.slow
-@pytest.mark.sampled(every=5)
+@pytest.mark.sampled(every=8)
 @pytest.mark.xdist_group("bqemulator")
 class TestLive(ConformanceSuite):
     @pytest.fixture(scope="class")

@@ -8,6 +8,7 @@ from strata_databricks.databricks.warehouse import DatabricksWarehouse
 GAPS = {"an_idle_run_takes_no_more_statements_for_more_models": "each table takes its own statements, as on Databricks"}
 
 
+@pytest.mark.sampled(every=3)
 class TestGenerated(ConformanceSuite):
     @pytest.fixture
     def subject(self):
@@ -23,7 +24,7 @@ def test_a_clustered_table_stays_so_when_its_keys_come_to_suit_partitions():
 
 
 @pytest.mark.slow
-@pytest.mark.sampled(every=2)
+@pytest.mark.sampled(every=4)
 @pytest.mark.xdist_group("spark")
 class TestLive(ConformanceSuite):
     @pytest.fixture

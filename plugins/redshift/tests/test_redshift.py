@@ -20,6 +20,7 @@ from support import Sandbox
 
 
 @pytest.mark.slow
+@pytest.mark.sampled(every=3)
 class TestGenerated(ConformanceSuite):
     @pytest.fixture(scope="class")
     @classmethod

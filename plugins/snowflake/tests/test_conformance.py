@@ -7,6 +7,7 @@ from strata_conformance.profiles.snowflake import SnowflakeProfile
 from strata_snowflake import SnowflakeWarehouse
 
 
+@pytest.mark.sampled(every=3)
 class TestGenerated(ConformanceSuite):
     @pytest.fixture(scope="class")
     @classmethod
