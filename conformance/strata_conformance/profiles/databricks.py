@@ -25,6 +25,7 @@ class DatabricksProfile(Profile):
         "CREATE MACRO xxhash64(parts) AS"
         " CAST(md5_number(CAST(to_json(list_filter(parts, lambda p: p IS NOT NULL)) AS VARCHAR)) >> 65 AS BIGINT)",
         "CREATE MACRO bround(x) AS round_even(x, 0)",
+        "CREATE MACRO timestamp_micros(n) AS make_timestamptz(n)",
     )
 
     not_run: ClassVar[Mapping[str, str]] = {
