@@ -12,7 +12,7 @@ from sqlglot.optimizer import annotate_types, qualify
 from strata_adapters import Dialect, PartitionKey, ProjectError, Warehouse, WarehouseError, hookimpl
 from strata_adapters.drivers import Connections
 from strata_adapters.tables import TEMPORAL, Column, DataType, Kind, Relation, TableInfo
-from strata_adapters.warehouse import Row, Settings
+from strata_adapters.warehouse import Row, Settings, StagedView
 
 STRATA_API = 1
 
@@ -121,6 +121,12 @@ class SQLiteWarehouse(Warehouse):
         columns = ", ".join(f"{self.dialect.quote(c.name)} {c.type.native}" for c in self.describe(select))
         self.execute(f"CREATE TABLE {self.dialect.relation(relation)} ({columns})")
         self.execute(f"INSERT INTO {self.dialect.relation(relation)} {select}")
+
+    def replace_view(self, staged: StagedView) -> None:
+        """There is no CREATE OR REPLACE."""
+        if staged.existing:
+            (self.drop_view if staged.existing.is_view else self.drop_table)(staged.target)
+        self.execute(f"CREATE VIEW {self.dialect.relation(staged.target)} AS {staged.select}")
 
 
 @hookimpl
