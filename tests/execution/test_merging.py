@@ -117,8 +117,10 @@ def test_only_a_full_refresh_discards_merged_rows(box, merge, redefined):
 
 def test_a_new_source_column_does_not_discard_merged_rows(box, merge):
     merge(CDC, (1, 1, 1, "I"))
-    box.sql("alter table raw add column extra int")
-    assert "--full-refresh" in box.run()["m"].error
+    merge(CDC, (2, 1, 1, "I"))
+    box.sql("alter table raw add column extra int default 7")
+    assert box.run().ok
+    assert box.sql("select id, extra from m order by id") == [(1, None), (2, 7)]
 
 
 def test_rows_deleted_by_someone_else_are_merged_again_and_the_rest_is_kept(box, merge):
