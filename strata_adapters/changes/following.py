@@ -129,7 +129,9 @@ class Follower:
                 new_cursors[name] = cursor
                 continue
             change = self._added_files(rows, old, new) if old and not cursor and old.total != new.total else None
-            present = self._present(name, rows) if cursor or (name in wanted and not change) else None
+            # Added files spare a mirror. Without logs there is none to spare, and a lake's cursor costs nothing.
+            begins = name in wanted and not (change and self._logs)
+            present = self._present(name, rows) if cursor or begins else None
             if present and cursor and old:
                 change = self._since(rows, present, cursor)
             change = change if change and old and self._fits(change, old, new) else None
