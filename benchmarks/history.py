@@ -6,8 +6,8 @@ import json
 import shutil
 from pathlib import Path
 
-from benchmarks.comparison.contenders import DATABASE, NO_DOWNLOADS, Strata
-from benchmarks.comparison.race import flush
+from benchmarks.comparison.contenders import DATABASE, DBT_OUTPUT, Strata
+from benchmarks.comparison.race import flush, save_files
 from benchmarks.engine import Engine
 from benchmarks.environments import Environment
 from benchmarks.figures import Rows, figure_of
@@ -24,14 +24,13 @@ UPDATE customers SET visits = visits + 1, updated_at = TIMESTAMP '2025-01-01' + 
 WHERE id % {one_in} = {step} % {one_in} AND id < {one_in} * {changed}
 """
 _SNAPSHOT = {"strategy": "timestamp", "unique_key": "id", "updated_at": "updated_at", "hard_deletes": "invalidate"}
-_OUTPUT = {"type": "duckdb", "path": DATABASE, "threads": 2, "config_options": NO_DOWNLOADS}
 _FILES = {
     Strata.label: {
         "history.strata": "model history { from customers merge_strategy: scd2 unique_key [id] cdc_column: updated_at }"
     },
     SNAPSHOT: {
         "dbt_project.yml": json.dumps({"name": "bench", "profile": "bench"}),
-        "profiles.yml": json.dumps({"bench": {"target": "prod", "outputs": {"prod": _OUTPUT}}}),
+        "profiles.yml": json.dumps({"bench": {"target": "prod", "outputs": {"prod": DBT_OUTPUT}}}),
         "snapshots/history.sql": "{% snapshot history %}"
         f"{{{{ config(**{_SNAPSHOT}) }}}} select * from customers"
         "{% endsnapshot %}",
@@ -51,9 +50,7 @@ def race(rows: int, repeats: int, strata: Environment, dbt: Environment, scratch
     homes = {label: scratch / str(number) for number, label in enumerate(commands)}
     engine.execute([_CUSTOMERS.format(rows=rows)], scratch / DATABASE)
     for label, home in homes.items():
-        for name, text in _FILES[label].items():
-            (home / name).parent.mkdir(parents=True, exist_ok=True)
-            (home / name).write_text(text)
+        save_files(_FILES[label], home)
         shutil.copy(scratch / DATABASE, home)
 
     runs: dict[str, dict[str, list[tuple[float, bool]]]] = {label: {} for label in homes}

@@ -104,6 +104,11 @@ class Receipt:
         """Whether the table was built to keep rows that its SQL no longer gives."""
         return "merge" in self.definition
 
+    @property
+    def keeps_history(self) -> bool:
+        """Whether the table may hold what a rebuild would lose: merged rows, or frozen partitions."""
+        return self.accumulated or "frozen_after" in self.definition
+
 
 @dataclass(frozen=True)
 class Segment:

@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from benchmarks.branching.workload import Models, referring
 from benchmarks.comparison import contenders
-from benchmarks.comparison.contenders import DATABASE, NO_DOWNLOADS
+from benchmarks.comparison.contenders import DATABASE, DBT_OUTPUT
 from benchmarks.environments import Environment
 from benchmarks.processes import Command
 
@@ -68,8 +68,7 @@ class Dbt(Tool):
     package = "dbt-core"
 
     def files(self, models: Models) -> dict[str, str]:
-        output = {"type": "duckdb", "path": DATABASE, "threads": 2, "config_options": NO_DOWNLOADS}
-        outputs = {"prod": output, BRANCH: output | {"schema": BRANCH_SCHEMA}}
+        outputs = {"prod": DBT_OUTPUT, BRANCH: DBT_OUTPUT | {"schema": BRANCH_SCHEMA}}
         templates = referring(models, lambda name: "{{ ref('" + name + "') }}")
         return {
             "dbt_project.yml": json.dumps({"name": "bench", "profile": "bench", "models": {"+materialized": "table"}}),

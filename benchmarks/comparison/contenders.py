@@ -16,6 +16,7 @@ from benchmarks.processes import Command
 
 DATABASE = "bench.duckdb"
 NO_DOWNLOADS = {"autoinstall_known_extensions": False}
+DBT_OUTPUT = {"type": "duckdb", "path": DATABASE, "threads": 2, "config_options": NO_DOWNLOADS}
 
 
 @dataclass(frozen=True)
@@ -92,11 +93,10 @@ class DbtTables(Contender):
     package = "dbt-core"
 
     def files(self, job: Job) -> dict[str, str]:
-        output = {"type": "duckdb", "path": DATABASE, "threads": 2, "config_options": NO_DOWNLOADS}
         return {
             # JSON is YAML.
             "dbt_project.yml": json.dumps({"name": "bench", "profile": "bench", "models": {"+materialized": "table"}}),
-            "profiles.yml": json.dumps({"bench": {"target": "local", "outputs": {"local": output}}}),
+            "profiles.yml": json.dumps({"bench": {"target": "local", "outputs": {"local": DBT_OUTPUT}}}),
         } | {f"models/{model.name}.sql": self.text(model, job.events) for model in job.models}
 
     def text(self, model: Model, events: Events) -> str:

@@ -46,10 +46,11 @@ def race(workload: Workload, contenders: Sequence[Contender], engine: Engine, re
 
 def save_files(files: Mapping[str, str], home: Path) -> None:
     """A file whose text is the same keeps its time, on which some tools' caches depend."""
-    (home / "models").mkdir(parents=True, exist_ok=True)
+    home.mkdir(parents=True, exist_ok=True)
     for name, text in files.items():
         file = home / name
         if not file.is_file() or file.read_text() != text:
+            file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text(text)
 
 

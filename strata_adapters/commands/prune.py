@@ -75,8 +75,7 @@ def _left_behind(warehouse: Warehouse, graph: Graph, state: State) -> Iterator[t
 
 
 def _described(relation: Relation, receipt: Receipt) -> Leftover:
-    keeps_history = receipt.accumulated or "frozen_after" in receipt.definition
-    return Leftover(str(relation), receipt.is_view, None if receipt.is_view else receipt.rows, keeps_history)
+    return Leftover(str(relation), receipt.is_view, None if receipt.is_view else receipt.rows, receipt.keeps_history)
 
 
 def _drop(warehouse: Warehouse, state: State, relation: Relation, receipt: Receipt, allow_removal: bool) -> Leftover:

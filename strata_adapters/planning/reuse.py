@@ -45,7 +45,7 @@ def needs_old_rows(model: Model, accumulates: bool, policy: Policy) -> bool:
 
 
 def keeps_history(model: Model, receipt: Receipt) -> bool:
-    return receipt.accumulated or "frozen_after" in receipt.definition or model.declared.frozen_after is not None
+    return receipt.keeps_history or model.declared.frozen_after is not None
 
 
 def why_left(model: Model, production: TableFacts) -> str | None:

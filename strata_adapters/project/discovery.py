@@ -17,7 +17,7 @@ from strata_adapters.language.declarations import (
 )
 from strata_adapters.language.macros import Macros
 from strata_adapters.language.scanner import mistake
-from strata_adapters.project.text_files import read_text, shown_path
+from strata_adapters.project.text_files import read_text, read_whole, shown_path
 
 SUFFIX = ".strata"
 _MACROS = "macros"
@@ -100,13 +100,8 @@ def macro_files(folder: Path) -> tuple[Path, ...]:
     return _each_once(files_below(folder / _MACROS, (".sql", ".jinja"))) if (folder / _MACROS).is_dir() else ()
 
 
-def _read_whole(file: Path) -> Text:
-    content = read_text(file, shown := shown_path(file))
-    return Text(content, shown, content, 0)
-
-
 def read_declarations(location: Location, backslash_escapes: bool = False) -> Declarations:
-    found = Declarations({}, {}, {}, Macros(map(_read_whole, macro_files(location.folder))))
+    found = Declarations({}, {}, {}, Macros(map(read_whole, macro_files(location.folder))))
     for file in location.files:
         shown, place = shown_path(file), Path(os.path.relpath(file, location.folder)).as_posix()
         for declaration in parse(read_text(file, shown), shown, backslash_escapes=backslash_escapes):
@@ -149,14 +144,13 @@ def _read_model_file(name: Text, folders: tuple[Path, ...], is_python: bool) -> 
     if path is None:
         hint = _similar_file(candidates, ending) or f"A relative path starts at the project's folder, {folders[0]}."
         raise mistake(name, f"the {language} file '{name.value}' does not exist", hint)
-    shown = shown_path(path)
     try:
-        content = read_text(path, shown)
+        text = read_whole(path)
     except ProjectError as error:
         raise mistake(name, error.message, error.hint) from None
-    if not content.strip():
-        raise mistake(name, f"the {language} file {shown} is empty", f"Write {body} in it.")
-    return Text(content, shown, content, 0)
+    if not text.value.strip():
+        raise mistake(name, f"the {language} file {text.path} is empty", f"Write {body} in it.")
+    return text
 
 
 def _similar_file(candidates: list[Path], ending: str) -> str | None:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from strata_adapters.errors import Position, ProjectError
 from strata_adapters.language.declarations import Text
-from strata_adapters.project.text_files import read_text, shown_path
+from strata_adapters.project.text_files import read_whole
 from strata_adapters.receipts import digest
 
 
@@ -40,8 +40,7 @@ def read_code(text: Text, folder: Path) -> PythonCode:
     for importer in waiting:
         for path in _imported(importer, _parsed(files[importer]), roots):
             if path not in files:
-                content = read_text(path, shown := shown_path(path))
-                files[path] = Text(content, shown, content, 0)
+                files[path] = read_whole(path)
                 waiting.append(path)
     return PythonCode(files, roots, folder)
 

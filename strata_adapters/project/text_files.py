@@ -8,6 +8,7 @@ import stat
 from pathlib import Path
 
 from strata_adapters.errors import ProjectError
+from strata_adapters.language.declarations import Text
 
 LARGEST_BYTES = 4 * 1024 * 1024
 
@@ -30,6 +31,12 @@ def read_text(path: Path, shown: str) -> str:
         message = f"{shown}:{_place_after(text[:code])}: the file holds a terminal's colour codes"
         raise ProjectError(message, hint="Remove them, or write the file again with colours turned off.")
     return text
+
+
+def read_whole(path: Path) -> Text:
+    """The file's text, with the place that errors in it point at."""
+    content = read_text(path, shown := shown_path(path))
+    return Text(content, shown, content, 0)
 
 
 def shown_path(path: Path) -> str:
